@@ -11,7 +11,7 @@ dependencies:
   - dask-core>=2026.1
   - dask-jobqueue>=0.9
   - distributed>=2026.1
-  - google-crc32c>=1.5
+  - google-crc32c>=1.6
   - h5netcdf>=1.6
   - h5py>=3.12
   - jinja2>=3.1

@@ -16,16 +16,17 @@ import numpy as np
 from benchmarks import scipy_baseline
 from ucmdist.cache import CACHE_VARIABLE
 from ucmdist.modelling import Status, compute
-from ucmdist.models.ucm.infinite.models import critical, curve
+from ucmdist.physics.ucm.infinite.models import critical, curve
 
 MATCHED, FREE, ROUNDS = 100_000, 200, 5
 
 FIRST_CALL = """
 import time, psutil
 from ucmdist.modelling import compute_point
-from ucmdist.models import built_in
+from ucmdist.modelling.registry import installed_model
 seconds, size = time.process_time(), psutil.Process().memory_info().rss
-compute_point(built_in("ucm.critical"), {{"L": 2, "level": 1, "zeta": 1, "student": {student!r}}})
+point = {{"L": 2, "level": 1, "zeta": 1, "student": {student!r}}}
+compute_point(installed_model("ucm.critical"), point)
 seconds, size = time.process_time() - seconds, psutil.Process().memory_info().rss - size
 print(f"{{seconds:.2f}} s, {{size / 1e6:.0f}} MB")
 """

@@ -14,13 +14,13 @@ from time import process_time
 import numba
 import numpy as np
 
-from ucmdist.models.ucm.gibbs import lanes
-from ucmdist.models.ucm.gibbs.chain import Chain, sweep
-from ucmdist.models.ucm.gibbs.instance import draw_instance, draw_weights
-from ucmdist.models.ucm.gibbs.lanes import LANES, load
-from ucmdist.models.ucm.gibbs.network import pivotal, set_fields
-from ucmdist.models.ucm.gibbs.patterns import project
-from ucmdist.models.ucm.tree import Teacher
+from ucmdist.physics.ucm.gibbs import lanes
+from ucmdist.physics.ucm.gibbs.chain import Chain, sweep
+from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
+from ucmdist.physics.ucm.gibbs.lanes import LANES, load
+from ucmdist.physics.ucm.gibbs.network import pivotal, set_fields
+from ucmdist.physics.ucm.gibbs.patterns import project
+from ucmdist.physics.ucm.tree import Teacher
 
 TEACHER, INPUTS, ALPHA_HAT = Teacher([5], [0]), 64, 8
 INSTANCES = 2

@@ -11,7 +11,7 @@ from time import process_time
 import numpy as np
 
 from ucmdist.modelling import compute, compute_point
-from ucmdist.models import built_in
+from ucmdist.modelling.registry import installed_model
 
 PERCEPTRON = {1: 0.3384, 2: 0.2403, 5: 0.1180, 10: 0.0615}
 # branching, ζ, α̂, samples
@@ -32,11 +32,11 @@ def main():
     for branching, zeta, alpha_hat, samples in CASES:
         point = {f"K_{level}": children for level, children in enumerate(branching, start=1)}
         point |= {"L": len(branching), "zeta": zeta, "alpha_hat": alpha_hat}
-        theory = compute_point(built_in("ucm.finite"), point)["eps_g"]
+        theory = compute_point(installed_model("ucm.finite"), point)["eps_g"]
         expected = PERCEPTRON[alpha_hat] if branching == [1] else theory
         start = process_time()
         points = point | {"N": 128, "sample": np.arange(samples)}
-        found = compute(built_in("ucm.gibbs"), points, catch=False).values
+        found = compute(installed_model("ucm.gibbs"), points, catch=False).values
         seconds = (process_time() - start) / samples
         eps_g = found["eps_g"][found["equilibrated"] == 1]
         print(

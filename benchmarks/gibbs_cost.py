@@ -13,13 +13,13 @@ import numba
 import numpy as np
 from scipy.optimize import nnls
 
-from ucmdist.models.ucm.gibbs.billiard import fly_about_origin
-from ucmdist.models.ucm.gibbs.chain import Chain, raise_walls, sweep
-from ucmdist.models.ucm.gibbs.instance import draw_instance, draw_weights
-from ucmdist.models.ucm.gibbs.network import set_fields
-from ucmdist.models.ucm.gibbs.patterns import project
-from ucmdist.models.ucm.gibbs.resources import NANOSECONDS, seconds_per_sweep, work_per_sweep
-from ucmdist.models.ucm.tree import Teacher
+from ucmdist.physics.ucm.gibbs.billiard import fly_about_origin
+from ucmdist.physics.ucm.gibbs.chain import Chain, raise_walls, sweep
+from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
+from ucmdist.physics.ucm.gibbs.network import set_fields
+from ucmdist.physics.ucm.gibbs.patterns import project
+from ucmdist.physics.ucm.gibbs.resources import NANOSECONDS, seconds_per_sweep, work_per_sweep
+from ucmdist.physics.ucm.tree import Teacher
 
 SHAPES, SIZES = ([3], [5], [9], [15], [5, 3], [3, 3, 3]), (32, 64, 128, 256)
 LOADS_AND_ZETAS = (8, 0), (8, 1), (1, 0)

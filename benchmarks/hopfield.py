@@ -10,10 +10,10 @@ from functools import partial
 import numba
 import numpy as np
 
-from ucmdist.models.hopfield.dreams import Sleeper
-from ucmdist.models.hopfield.network import Reals, Spins, draw_patterns, hebb_sums
-from ucmdist.models.hopfield.perceptron import train
-from ucmdist.models.hopfield.tracking import Tracker
+from ucmdist.physics.hopfield.dreams import Sleeper
+from ucmdist.physics.hopfield.network import Reals, Spins, draw_patterns, hebb_sums
+from ucmdist.physics.hopfield.perceptron import train
+from ucmdist.physics.hopfield.tracking import Tracker
 
 ALPHA, EPSILON, KAPPA, ROUNDS = 0.4, 0.01, 1.1, 5
 

@@ -11,9 +11,9 @@ import xarray as xr
 
 from ucmdist.analysis.grid import finished
 from ucmdist.modelling import compute_point
-from ucmdist.models import built_in
-from ucmdist.models.hopfield.gardner import inverse_capacity
-from ucmdist.models.hopfield.phase_lines import spinodal_load, transition_load
+from ucmdist.modelling.registry import installed_model
+from ucmdist.physics.hopfield.gardner import inverse_capacity
+from ucmdist.physics.hopfield.phase_lines import spinodal_load, transition_load
 from ucmdist.report.facts import measured
 
 LOAD_FACTOR, ERROR_FACTOR = 5.94, 0.248
@@ -40,7 +40,7 @@ def compare(stores: Mapping[str, xr.Dataset]) -> list[Row]:
 
 
 def committee_machines(single_layer: xr.Dataset) -> list[Row]:
-    model, root = built_in("ucm.critical"), math.sqrt(_LARGE_ZETA)
+    model, root = installed_model("ucm.critical"), math.sqrt(_LARGE_ZETA)
     far, plain = (compute_point(model, {"L": 1, "zeta": zeta}) for zeta in (_LARGE_ZETA, 0))
     last_decade = single_layer.sel(zeta=slice(single_layer["zeta"].max().item() / 10, None))
 
@@ -62,7 +62,7 @@ def committee_machines(single_layer: xr.Dataset) -> list[Row]:
 def hopfield_theory() -> list[Row]:
     capacity, source = spinodal_load(0.0), "as usually quoted"
     just_below = {"alpha": capacity * (1 - 1e-14), "T": 0}
-    overlap = compute_point(built_in("hopfield.replica"), just_below)["m"]
+    overlap = compute_point(installed_model("hopfield.replica"), just_below)["m"]
     return [
         Row("Hebb, T = 0: capacity α_c", 0.138, source, capacity),
         Row("Hebb, T = 0: overlap at α_c", 0.967, source, overlap),

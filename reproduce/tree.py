@@ -8,7 +8,7 @@ from matplotlib.patches import FancyBboxPatch
 from numpy.typing import NDArray
 
 from ucmdist.figures import Sheet, canvas
-from ucmdist.models.ucm.tree import Teacher
+from ucmdist.physics.ucm.tree import Teacher
 
 _INPUTS = 9
 _MARKED = canvas.PALETTE[1]

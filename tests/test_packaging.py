@@ -8,7 +8,7 @@ import yaml
 
 from tests.tools import ROOT, cli
 from ucmdist import __version__
-from ucmdist.models import BUILT_IN
+from ucmdist.modelling.registry import installed_names
 
 
 @pytest.mark.slow
@@ -53,7 +53,7 @@ def test_version_and_completion():
 
 
 def test_models_are_listed_and_described():
-    assert [line.split()[0] for line in cli("models").splitlines()] == list(BUILT_IN)
+    assert [line.split()[0] for line in cli("models").splitlines()] == list(installed_names())
     assert "zeta_j overrides" in cli("models", "ucm.critical")
 
 

@@ -12,8 +12,8 @@ from ucmdist.errors import InputError, RunError
 from ucmdist.version import __version__
 
 if TYPE_CHECKING:
+    from ucmdist.api import run
     from ucmdist.modelling import Dimension, Invalid, Outcome, Output, Parameter, model
-    from ucmdist.service import run
 
 __all__ = [
     "Dimension",
@@ -35,4 +35,4 @@ register_post_import_hook(lambda _: import_module("ucmdist.accessor"), "xarray")
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'ucmdist' has no attribute {name!r}")
-    return getattr(import_module("ucmdist.service" if name == "run" else "ucmdist.modelling"), name)
+    return getattr(import_module("ucmdist.api" if name == "run" else "ucmdist.modelling"), name)

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+on_command_line = False
+"""Whether this process is one of ucmdist's programs, and not a user's script or notebook."""
+
 
 class InputError(ValueError):
     """Bad input or a refused store. Nothing was written; the exit status is 2."""
@@ -10,6 +13,11 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The run could not go on. The store is usable; the exit status is 1."""
+
+
+def option(name: str, value: str = "True") -> str:
+    """An option as this user types it: `--retry-failed`, or `retry_failed=True` from Python."""
+    return f"--{name.replace('_', '-')}" if on_command_line else f"{name}={value}"
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ucmdist import errors
 from ucmdist.errors import InputError, RunError
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -27,6 +28,7 @@ def as_program() -> Iterator[None]:
             _received.append(number)
             raise KeyboardInterrupt
 
+    errors.on_command_line = True
     gc.set_threshold(50_000)  # By default, collections take a fifth of the time of the imports.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Batch jobs often have a locale without ζ.
         sys.stdout.reconfigure(errors="backslashreplace")

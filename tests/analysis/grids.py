@@ -5,12 +5,12 @@ import xarray as xr
 
 import ucmdist.accessor  # noqa: F401
 from ucmdist.modelling import compute
-from ucmdist.models import built_in
+from ucmdist.modelling.registry import installed_model
 
 
 def swept(name="ucm.critical", **given):
     """A built-in model on a grid: a list is an axis, and a scalar is fixed."""
-    model = built_in(name)
+    model = installed_model(name)
     defaults = {p.name: p.default for p in model.parameters.values() if p.default is not None}
     coords = {
         key: np.asarray(values, model.parameter(key).kind)
@@ -33,6 +33,6 @@ def tabulated(function, **axes):
 
 def solved(points, name="ucm.critical", **overrides):
     """The model's outputs at a list of points, computed afresh."""
-    model = built_in(name)
+    model = installed_model(name)
     columns = {key: each.values for key, each in points.coords.items() if model.parameter(key)}
     return compute(model, columns | overrides).values

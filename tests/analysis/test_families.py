@@ -5,13 +5,13 @@ from scipy.optimize import brentq, fsolve
 from tests.analysis.grids import solved, swept, tabulated
 from ucmdist import InputError
 from ucmdist.modelling import compute, compute_point
-from ucmdist.models import built_in
+from ucmdist.modelling.registry import installed_model
 
 ZETA = np.linspace(0, 20, 11)
 
 
 def critical_load(**teacher):
-    return compute_point(built_in("ucm.critical"), teacher)["alpha_hat_c"]
+    return compute_point(installed_model("ucm.critical"), teacher)["alpha_hat_c"]
 
 
 def along_zeta_1(members):
@@ -58,7 +58,9 @@ def test_the_gap_between_learning_curves_is_that_of_a_fine_scan(teachers, level,
     loads = np.concatenate([beside, np.geomspace(1.001, 1e9, 1500)])[:, None]
     mesh = np.broadcast_arrays(members.zeta_1.values, members.zeta_2.values, loads)
     points = {n: m.ravel() for n, m in zip(["zeta_1", "zeta_2", "alpha_hat"], mesh, strict=True)}
-    eps_g = compute(built_in("ucm.curve"), {"L": 2, "level": level, **points}).values["eps_g"]
+    eps_g = compute(installed_model("ucm.curve"), {"L": 2, "level": level, **points}).values[
+        "eps_g"
+    ]
     widest = np.ptp(eps_g.reshape(loads.size, -1), axis=1).max()
     assert spread.curve_gap == pytest.approx(widest, rel=1e-4)
     there = solved(members, "ucm.curve", alpha_hat=spread.curve_gap_at.item())["eps_g"]

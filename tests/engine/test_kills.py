@@ -102,9 +102,9 @@ def test_twenty_kills_at_random_moments_change_nothing(folder, start):
     progress = []
     for stage in range(20):
         write_sweep(stage)
-        claims = set(Path().glob("s.ucmdist/*.json"))
+        locks = set(Path().glob("s.ucmdist/*.json"))
         driver = start(*RUN)
-        while not set(Path().glob("s.ucmdist/*.json")) - claims:
+        while not set(Path().glob("s.ucmdist/*.json")) - locks:
             assert driver.poll() is None, Path("output.txt").read_text()
             time.sleep(0.005)
         time.sleep(rng.uniform(0, 5) if stage % 2 else rng.uniform(0, 0.2))

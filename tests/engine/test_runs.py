@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 import ucmdist
 from tests.tools import COMMAND, assert_same_bits, cli, load, snapshot, span, toy, write_toml
 from ucmdist.cluster.local import LocalCluster
-from ucmdist.engine import planner, task
-from ucmdist.models import built_in
-from ucmdist.sweep import tiles
+from ucmdist.engine import evaluator, planner
+from ucmdist.modelling.registry import installed_model
+from ucmdist.sweep import chunks
 
 CURVE = {"L": [1, 2, 3], "level": [0, 2], "zeta_1": [0, 3], "zeta_2": [1, 50], "alpha_hat": [5, 40]}
 TREE = {"L": [1, 2], "z_1": [0, 1, 2], "z_2": [1, 2], "mode": ["soft", "loud"], "gain": [1, 3]}
@@ -31,7 +31,7 @@ def test_results_depend_on_neither_blocks_nor_workers_nor_axis_order(run, monkey
     expected = run(sweep)
     with monkeypatch.context() as patch:
         patch.setattr(planner, "_BLOCK_POINTS", data.draw(st.integers(1, 40)))
-        patch.setattr(tiles, "_TILE_POINTS", data.draw(st.integers(4, 40)))
+        patch.setattr(chunks, "_CHUNK_POINTS", data.draw(st.integers(4, 40)))
         axes = data.draw(st.permutations(list(sweep["parameters"].items())))
         workers, out = data.draw(st.integers(1, 3)), tempfile.mkdtemp(dir=".")
         found = ucmdist.run(sweep | {"parameters": dict(axes)}, out, workers=workers)
@@ -40,13 +40,18 @@ def test_results_depend_on_neither_blocks_nor_workers_nor_axis_order(run, monkey
 
 
 def test_a_block_of_several_batches_keeps_its_order(run, monkeypatch):
-    monkeypatch.setattr(task, "_BATCH", 7)
+    monkeypatch.setattr(evaluator, "_BATCH", 7)
     found = run(toy("fast", {"a": span(50), "b": span(40)}))
     assert (found.y == 1000 * found.a + found.b).all()
 
 
 def test_the_store_is_as_the_format_says(run):
-    run({"model": built_in("ucm.critical"), "parameters": {"L": 2, "level": [0, 1, 2], "zeta": 1}})
+    run(
+        {
+            "model": installed_model("ucm.critical"),
+            "parameters": {"L": 2, "level": [0, 1, 2], "zeta": 1},
+        }
+    )
     found = load("store.zarr")
     assert set(found.coords) == {"L", "level", "zeta", "student"}
     assert found.status.dtype == np.int8

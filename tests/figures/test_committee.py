@@ -9,7 +9,7 @@ from tests.figures.sweeps import error_bars, line_like, made_up, texts
 from ucmdist.figures import plates
 from ucmdist.figures.maps import round_levels
 from ucmdist.modelling import compute
-from ucmdist.models import built_in
+from ucmdist.modelling.registry import installed_model
 
 pytestmark = pytest.mark.filterwarnings("error")
 ZETA = np.linspace(0, 20, 15)
@@ -30,7 +30,7 @@ def test_every_contour_is_labelled_and_lies_where_the_solver_has_its_value():
         for value, path in zip(lines.levels, lines.get_paths(), strict=True):
             zeta_1, zeta_2 = path.vertices.T
             points = {"L": 2, "level": level, "zeta_1": zeta_1, "zeta_2": zeta_2}
-            loads = compute(built_in("ucm.critical"), points).values["alpha_hat_c"]
+            loads = compute(installed_model("ucm.critical"), points).values["alpha_hat_c"]
             # The two ends of the label's gap lie between vertices.
             assert np.sum(abs(loads / value - 1) > 1e-8) <= 2 < len(loads)
 

@@ -79,12 +79,12 @@ def test_users_text_stays_text(sweep):
 
 def test_an_unfinished_store_says_so_and_an_empty_one_has_no_figure(sweep):
     store = Store(sweep(x=[0, 1, 2]))
-    (tile,) = store.tiling
-    store.write_chunk("status", tile, np.array([1, 1, 0], np.int8))
+    (chunk,) = store.chunking
+    store.write_chunk("status", chunk, np.array([1, 1, 0], np.int8))
     page = Page(write_report(store.path).page)
     assert "unfinished" in page.text and "1.25" in page.text and "2.25" not in page.text
 
-    store.write_chunk("status", tile, np.zeros(3, np.int8))
+    store.write_chunk("status", chunk, np.zeros(3, np.int8))
     written = write_report(store.path)
     assert "3 pending" in Page(written.page).text
     assert not written.figures and not list(written.page.parent.glob("*.p*"))

@@ -13,7 +13,7 @@ from tests import toys
 from tests.tools import load, snapshot, toy
 from ucmdist import InputError
 from ucmdist.modelling import compute_point
-from ucmdist.sweep import tiles
+from ucmdist.sweep import chunks
 
 
 def test_only_the_missing_points_are_computed(run, calls):
@@ -83,7 +83,7 @@ def test_growing_keeps_the_users_own_files_and_permissions(run):
 
 
 def test_a_reader_from_before_the_growth_gets_no_wrong_numbers(run, monkeypatch):
-    monkeypatch.setattr(tiles, "_TILE_POINTS", 4)
+    monkeypatch.setattr(chunks, "_CHUNK_POINTS", 4)
     run(toy("line", {"a": [4, 5, 6, 7]}))
     stale = xr.open_zarr("store.zarr")
     run(toy("line", {"a": list(range(8))}))
@@ -134,8 +134,8 @@ def product(axes):
 
 @settings(max_examples=20)
 @given(st.lists(SWEEPS, min_size=4, max_size=7), st.sampled_from([11, 2**18]))
-def test_any_sequence_of_changes_gives_the_union(run, calls, monkeypatch, sweeps, tile_points):
-    monkeypatch.setattr(tiles, "_TILE_POINTS", tile_points)
+def test_any_sequence_of_changes_gives_the_union(run, calls, monkeypatch, sweeps, chunk_points):
+    monkeypatch.setattr(chunks, "_CHUNK_POINTS", chunk_points)
     out, known = tempfile.mkdtemp(dir="."), set()
     calls()
     for parameters, samples in sweeps:

@@ -27,7 +27,7 @@ from tests.tools import (
 )
 from ucmdist import InputError, RunError
 from ucmdist.store import open_dataset
-from ucmdist.sweep import tiles
+from ucmdist.sweep import chunks
 
 
 def flip(path):
@@ -52,7 +52,7 @@ DAMAGE = {
 def test_a_damaged_chunk_is_reported_and_recomputed(
     run, calls, monkeypatch, capsys, damage, chunk, lost
 ):
-    monkeypatch.setattr(tiles, "_TILE_POINTS", 4)
+    monkeypatch.setattr(chunks, "_CHUNK_POINTS", 4)
     sweep = toy("noisy", {"a": span(12), "b": 3})
     expected = run(sweep)
     calls()
@@ -148,12 +148,12 @@ def test_a_second_driver_is_refused_until_the_first_has_died(start):
 
 
 def test_a_claim_from_another_host_holds_while_its_heart_beats(run):
-    claim = Path("store.zarr.ucmdist/driver-1.json")
-    claim.parent.mkdir()
-    claim.write_text(json.dumps({"host": "elsewhere", "pid": 1, "born": 0, "job": ""}))
+    lock = Path("store.zarr.ucmdist/driver-1.json")
+    lock.parent.mkdir()
+    lock.write_text(json.dumps({"host": "elsewhere", "pid": 1, "born": 0, "job": ""}))
     with pytest.raises(InputError, match="on elsewhere"):
         run(toy("line", {"a": 1}))
-    os.utime(claim, (time.time() - 200,) * 2)
+    os.utime(lock, (time.time() - 200,) * 2)
     assert run(toy("line", {"a": 1})).y == 1001
 
 

@@ -13,7 +13,7 @@ from tests.tools import ROOT, TOYS
 from ucmdist import InputError
 from ucmdist.sweep.build import open_sweep
 from ucmdist.sweep.ranges import Range
-from ucmdist.sweep.recipe import Recipe
+from ucmdist.sweep.spec import SweepSpec
 from ucmdist.sweep.values import rounded
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -25,7 +25,7 @@ def grid_of(text, cases=None):
     Path("sweep.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
     if cases is not None:
         Path("cases.csv").write_bytes(cases if isinstance(cases, bytes) else cases.encode())
-    with open_sweep(Recipe.read("sweep.toml")) as sweep:
+    with open_sweep(SweepSpec.read("sweep.toml")) as sweep:
         return sweep.grid
 
 
@@ -203,5 +203,5 @@ def test_an_inline_case_inherits_what_it_leaves_out():
 
 @pytest.mark.parametrize("path", sorted((ROOT / "sweeps").glob("*.toml")), ids=lambda p: p.stem)
 def test_the_shipped_sweeps_are_valid(path):
-    with open_sweep(Recipe.read(path)) as sweep:
+    with open_sweep(SweepSpec.read(path)) as sweep:
         assert sweep.grid.size > 0

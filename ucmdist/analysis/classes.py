@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ucmdist.analysis.census import CONDITION, census, labels, partitions
+from ucmdist.analysis.counts import CONDITION, census, labels, partitions
 from ucmdist.analysis.grid import choose_output, select
-from ucmdist.analysis.origin import blanked, describes_teacher, is_ucm
 from ucmdist.analysis.partition import FINEST, Scale
 from ucmdist.analysis.samples import usable
+from ucmdist.analysis.solver import blanked, describes_teacher, is_ucm
 from ucmdist.errors import InputError
 
 _REPRESENTATIVE = "_representative"

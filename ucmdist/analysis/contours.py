@@ -11,8 +11,8 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from ucmdist.analysis.grid import check_axis, choose_output, real_axes
-from ucmdist.analysis.origin import blanked, model_of, solver_for
 from ucmdist.analysis.samples import usable
+from ucmdist.analysis.solver import blanked, model_of, solver_for
 from ucmdist.analysis.tracing import Trace, trace
 from ucmdist.analysis.vertices import place
 from ucmdist.errors import InputError

@@ -13,7 +13,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ucmdist.analysis.grid import finished, tiles
-from ucmdist.analysis.origin import unused
+from ucmdist.analysis.solver import unused
 from ucmdist.errors import InputError, RunError
 from ucmdist.modelling import Status
 from ucmdist.sweep.cases import FORMULA

@@ -19,8 +19,8 @@ from ucmdist.analysis.contours import (
 )
 from ucmdist.analysis.families import defined_value, free_axes, reached
 from ucmdist.analysis.grid import choose_output, select
-from ucmdist.analysis.origin import ACCURACY, parameters, solve, solver_for
 from ucmdist.analysis.samples import usable
+from ucmdist.analysis.solver import ACCURACY, parameters, solve, solver_for
 from ucmdist.analysis.teachers import Teacher, checked, conditions, teacher_axes
 from ucmdist.analysis.vertices import between
 from ucmdist.errors import InputError

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ucmdist.analysis.grid import check_axis, finished, is_error, outputs
-from ucmdist.analysis.origin import model_of
+from ucmdist.analysis.solver import model_of
 from ucmdist.errors import InputError
 from ucmdist.modelling import Status
 

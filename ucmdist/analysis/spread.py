@@ -8,10 +8,10 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ucmdist.analysis.grid import is_error, outputs
-from ucmdist.analysis.origin import describes_teacher, parameters, rows_of, solve
+from ucmdist.analysis.solver import describes_teacher, parameters, rows_of, solve
 from ucmdist.errors import InputError, did_you_mean
-from ucmdist.models import built_in
-from ucmdist.models.ucm.parameters import ALPHA_HAT
+from ucmdist.modelling.registry import installed_model
+from ucmdist.physics.ucm.parameters import ALPHA_HAT
 
 Floats = NDArray[np.float64]
 
@@ -60,7 +60,7 @@ def _summary(members: xr.Dataset, shared: list[str]) -> xr.Dataset:
 
 def _curve_gap(members: xr.Dataset) -> tuple[float, float]:
     """The widest gap between the learning curves, and its load; NaN if a curve is not known."""
-    critical = built_in("ucm.critical")
+    critical = installed_model("ucm.critical")
     teachers = parameters(critical, members)
     drops = np.unique(solve(critical, teachers)["alpha_hat_c"])
     drops = drops[np.linspace(0, drops.size - 1, _DROPS).astype(int)]
@@ -93,7 +93,7 @@ def _gaps(teachers: dict[str, NDArray[Any]], loads: Floats) -> tuple[Floats, NDA
     """The range of ε_g at each load, and the members that are highest or lowest at any."""
     gaps, extremes = [], []
     for load in loads:
-        eps_g = solve(built_in("ucm.curve"), teachers | {"alpha_hat": load})["eps_g"]
+        eps_g = solve(installed_model("ucm.curve"), teachers | {"alpha_hat": load})["eps_g"]
         gaps.append(np.ptp(eps_g))
         extremes += [eps_g.argmin(), eps_g.argmax()]
     return np.array(gaps), np.unique(extremes)

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ucmdist.analysis.grid import is_logarithmic, real_axes, select
-from ucmdist.analysis.origin import (
+from ucmdist.analysis.solver import (
     describes_teacher,
     is_ucm,
     model_of,

@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ucmdist.analysis.grid import is_logarithmic
-from ucmdist.analysis.origin import ACCURACY, parameters, rows_of, solve
+from ucmdist.analysis.solver import ACCURACY, parameters, rows_of, solve
 from ucmdist.analysis.tracing import Trace
 from ucmdist.errors import InputError
 from ucmdist.modelling import Model

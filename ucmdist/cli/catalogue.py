@@ -15,12 +15,12 @@ def models(
     ] = None,
 ) -> None:
     """List the built-in models, or describe one model."""
-    from ucmdist.loading import find_origin
-    from ucmdist.models import BUILT_IN, built_in
+    from ucmdist.modelling.origin import find_origin
+    from ucmdist.modelling.registry import installed_model, installed_names
 
     if name is None:
-        for each in BUILT_IN:
-            print(f"{each:21}{built_in(each).description.splitlines()[0]}")
+        for each in installed_names():
+            print(f"{each:21}{installed_model(each).description.splitlines()[0]}")
         return
     with find_origin(name, Path.cwd()).loaded() as model:
         _describe(model)

@@ -44,20 +44,20 @@ def run(
     ] = None,
 ) -> None:
     """Compute what the store lacks."""
+    from ucmdist.api import RunSpec, choose_cluster
     from ucmdist.engine.run import counts_text
     from ucmdist.modelling import Status
-    from ucmdist.service import Assignment, choose_cluster
 
-    assignment = Assignment.read(sweep, out, retry_failed, accept_changed_source)
+    run_spec = RunSpec.read(sweep, out, retry_failed, accept_changed_source)
     chosen = choose_cluster(workers, cluster, dashboard=dashboard)
     if dry_run:
-        _print_estimate(assignment.estimate())
+        _print_estimate(run_spec.estimate())
         return
-    counts = assignment.run(chosen)
-    print(f"{assignment.out}: {counts_text(counts)}")
+    counts = run_spec.run(chosen)
+    print(f"{run_spec.out}: {counts_text(counts)}")
     if counts[Status.FAILED]:
-        print_failures(assignment.store)
-        again = shlex.join([str(sweep), "--out", str(assignment.out)])
+        print_failures(run_spec.store)
+        again = shlex.join([str(sweep), "--out", str(run_spec.out)])
         print(f"To debug one: ucmdist replay {again} --pdb")
         print(f"To rerun them: ucmdist run {again} --retry-failed")
         raise typer.Exit(1)
@@ -88,10 +88,10 @@ def submit(
     accept_changed_source: AcceptSource = False,
 ) -> None:
     """Run a sweep on SLURM, with the driver as a job of its own."""
-    from ucmdist.service import Assignment
+    from ucmdist.api import RunSpec
 
-    assignment = Assignment.read(sweep, out, retry_failed, accept_changed_source)
-    job, out = assignment.submit(cluster), assignment.out
+    run_spec = RunSpec.read(sweep, out, retry_failed, accept_changed_source)
+    job, out = run_spec.submit(cluster), run_spec.out
     if job is None:
         print(f"{out} lacks nothing. No job was submitted.")
     else:
@@ -128,11 +128,11 @@ def replay(
     from ucmdist.store.sidecar import store_path
     from ucmdist.store.summary import point_text
     from ucmdist.sweep.build import open_sweep
-    from ucmdist.sweep.recipe import Recipe
+    from ucmdist.sweep.spec import SweepSpec
 
-    recipe = Recipe.read(sweep)
-    with open_sweep(recipe) as opened:
-        point = choose_point(opened, store_path(out or recipe.default_store), settings or [])
+    spec = SweepSpec.read(sweep)
+    with open_sweep(spec) as opened:
+        point = choose_point(opened, store_path(out or spec.default_store), settings or [])
         print(f"At {point_text(point)}:", flush=True)
         faulthandler.enable()
         try:

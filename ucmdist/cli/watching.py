@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from ucmdist.oversight import DriverState
+    from ucmdist.cluster.control import DriverState
     from ucmdist.store.summary import Group, Summary
 
 StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A store.")]
@@ -27,7 +27,7 @@ def status(
     ] = False,
 ) -> None:
     """Show a store's progress, its failures and its driver."""
-    from ucmdist.oversight import DriverState, driver_state
+    from ucmdist.cluster.control import DriverState, driver_state
     from ucmdist.store.sidecar import Sidecar, store_path
     from ucmdist.store.store import Store
     from ucmdist.store.summary import summarise
@@ -97,11 +97,11 @@ def _json_value(value: object) -> object:
 
 def cancel(store: StorePath) -> None:
     """Stop a store's driver and its jobs. The results stay."""
-    from ucmdist import oversight
+    from ucmdist.cluster import control
     from ucmdist.store.sidecar import Sidecar, store_path
     from ucmdist.store.store import Store
 
     sidecar = Sidecar(store_path(store))
     if not sidecar.folder.exists():
         Store(sidecar.store)  # A mistyped path must not pass for a store that is at rest.
-    print("Stopped. The results stay." if oversight.cancel(sidecar) else "Nothing was running.")
+    print("Stopped. The results stay." if control.cancel(sidecar) else "Nothing was running.")

@@ -15,17 +15,18 @@ from uuid import uuid4
 
 from distributed import Future, KilledWorker
 
+from ucmdist.engine.evaluator import Evaluator
 from ucmdist.engine.failures import Tally
 from ucmdist.engine.fleet import Fleet, Loss, Reason, Seat
 from ucmdist.engine.flights import Flight, Flights
 from ucmdist.engine.parcel import Handover
 from ucmdist.engine.planner import Block, Planner
-from ucmdist.engine.progress import Display, Standing, duration
-from ucmdist.engine.request import Request
+from ucmdist.engine.progress import Display, Progress, duration
 from ucmdist.engine.task import Batch, Job, compute_block
-from ucmdist.engine.writer import Writer
 from ucmdist.errors import RunError
 from ucmdist.modelling import Cause, Results, Status
+from ucmdist.store.plan import RunPlan
+from ucmdist.store.writer import Writer
 
 _BLOCKS_PER_SECOND = 64
 _TICK = 0.1
@@ -43,16 +44,16 @@ class Driver:
 
     def __init__(
         self,
-        request: Request,
+        plan: RunPlan,
         planner: Planner,
         fleet: Fleet,
         writer: Writer,
         display: Display,
         deadline: float,
     ) -> None:
-        self._request, self._planner, self._fleet = request, planner, fleet
+        self._plan, self._planner, self._fleet = plan, planner, fleet
         self._writer, self._deadline = writer, deadline
-        self._tally = Tally(request.grid, planner, display)
+        self._tally = Tally(plan.grid, planner, display)
         self._handover = Handover(fleet.handover)
         self._name = f"ucmdist-{uuid4().hex}"
         self._seats: set[Seat] = set()
@@ -62,10 +63,10 @@ class Driver:
         self._began = self._working_since = math.inf
         self._winding_down = False
 
-    def run(self, on_tick: Callable[[Standing], None]) -> None:
+    def run(self, on_tick: Callable[[Progress], None]) -> None:
         """Until all points are finished, or no more can be before the deadline."""
-        sweep, client = self._request.sweep, self._fleet.client
-        job = Job(sweep.recipe.origin, sweep.model, self._request.grid, sweep.seed)
+        client = self._fleet.client
+        job = Job(Evaluator(self._plan))
         self._began = monotonic()
         try:
             client.register_plugin(job, name=self._name)
@@ -74,9 +75,9 @@ class Driver:
         try:
             while self._has_work():
                 self._tick()
-                on_tick(self._standing())
+                on_tick(self._progress())
                 self._receive(until=monotonic() + _TICK * (1 + len(self._seats) / 200))
-            on_tick(self._standing())
+            on_tick(self._progress())
         finally:
             for flight in self._flights:
                 self._flights.land(flight)
@@ -96,11 +97,11 @@ class Driver:
                 "Raise `walltime` under [driver] in the profile."
             )
 
-    def _standing(self) -> Standing:
+    def _progress(self) -> Progress:
         tally, planner = self._tally, self._planner
         seconds = max(0.0, monotonic() - self._working_since)
         fleet = self._fleet.describe()
-        return Standing(
+        return Progress(
             tally.finished, tally.failed, planner.total, planner.share_done, seconds, fleet
         )
 
@@ -147,6 +148,7 @@ class Driver:
 
     def _keep(self, flight: Flight) -> None:
         block, batch, reached = flight.block, flight.arrival.result(), 0
+        self._writer.rest_on(batch.dependencies)
         for results in self._handover.unpack(batch.parcel, flight.file):
             points = block.points[reached : reached + len(results)]
             self._writer.put(points, results)
@@ -227,7 +229,7 @@ class Driver:
             self._planner.give_back(block)
 
     def _fail(self, block: Block, cause: Cause) -> None:
-        results = Results.pending(self._request.sweep.model, 1, self._request.lengths)
+        results = Results.pending(self._plan.sweep.model, 1, self._plan.lengths)
         results.reject(0, Status.FAILED, cause)
         self._writer.put(block.points, results)
         self._tally.add(block.points, results)

@@ -10,10 +10,10 @@ from time import monotonic, process_time
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.engine.request import Request
-from ucmdist.engine.task import Job
+from ucmdist.engine.evaluator import Evaluator
 from ucmdist.modelling import Status
 from ucmdist.store.create import point_bytes
+from ucmdist.store.plan import RunPlan
 from ucmdist.sweep.grid import Grid, Points
 
 _SAMPLE = 20_000
@@ -33,28 +33,28 @@ class Estimate:
     basis: str
 
 
-def estimate(request: Request) -> Estimate:
-    model, grid = request.sweep.model, request.grid
-    count, sample = _sample(request)
+def estimate(plan: RunPlan) -> Estimate:
+    model, grid = plan.sweep.model, plan.grid
+    count, sample = _sample(plan)
     seconds, basis = 0.0, "nothing is left to compute"
     if count:
         costs = grid.costs(model, sample)
-        pace, basis = _pace(request, sample, costs)
+        pace, basis = _pace(plan, sample, costs)
         seconds = pace * float(costs.mean()) * count
     variables = len(model.outputs) + 1
-    coordinates = len(grid.axes) + len(grid.fixed) + len(grid.cases) + len(request.lengths)
-    files = variables * (len(request.tiling) + 1) + 4 * coordinates + 3
+    coordinates = len(grid.axes) + len(grid.fixed) + len(grid.cases) + len(plan.lengths)
+    files = variables * (len(plan.chunking) + 1) + 4 * coordinates + 3
     return Estimate(
-        grid, count, grid.size * point_bytes(model, request.lengths), files, seconds, basis
+        grid, count, grid.size * point_bytes(model, plan.lengths), files, seconds, basis
     )
 
 
-def _sample(request: Request) -> tuple[int, Points]:
+def _sample(plan: RunPlan) -> tuple[int, Points]:
     """The number of points to compute, and a uniform sample of them in random order."""
     rng = np.random.default_rng(0)
     count, sample = 0, np.empty(0, np.int64)
-    for tile, status in request.statuses():
-        points = request.to_compute(tile, status)
+    for chunk, status in plan.statuses():
+        points = plan.to_compute(chunk, status)
         count += len(points)
         size = min(count, _SAMPLE)
         new = min(
@@ -64,16 +64,15 @@ def _sample(request: Request) -> tuple[int, Points]:
     return count, rng.permutation(sample)
 
 
-def _pace(request: Request, sample: Points, costs: NDArray[np.float64]) -> tuple[float, str]:
+def _pace(plan: RunPlan, sample: Points, costs: NDArray[np.float64]) -> tuple[float, str]:
     """Seconds per unit of cost. The probes run in a process of their own, which may crash."""
-    sweep = request.sweep
     affordable = costs <= _PROBE_SECONDS
     if not affordable.any():
         return 1.0, "from the cost that the model declares; its points are too slow to probe"
     context = multiprocessing.get_context("spawn")
     answers, sender = context.Pipe(duplex=False)
-    job = Job(sweep.recipe.origin, sweep.model, request.grid, sweep.seed)
-    prober = context.Process(target=_probe, args=(job, sample[affordable], sender))
+    evaluator = Evaluator(plan)
+    prober = context.Process(target=_probe, args=(evaluator, sample[affordable], sender))
     prober.start()
     sender.close()
     give_up, timings = monotonic() + _PATIENCE, []
@@ -94,16 +93,16 @@ def _pace(request: Request, sample: Points, costs: NDArray[np.float64]) -> tuple
     return seconds / float(costs[affordable][:probed].sum()), basis
 
 
-def _probe(job: Job, points: Points, sender: Connection) -> None:
+def _probe(evaluator: Evaluator, points: Points, sender: Connection) -> None:
     def timed(count: int) -> tuple[int, float]:
         began = process_time()
-        parts = job.compute(points[:count], 2 * _PROBE_SECONDS, math.inf)
+        parts = evaluator.compute(points[:count], 2 * _PROBE_SECONDS, math.inf)
         seconds, reached = process_time() - began, sum(map(len, parts))
         failed = sum(int((part.status == Status.FAILED).sum()) for part in parts)
         sender.send((reached, failed, seconds))
         return reached, seconds
 
-    job.model()
+    evaluator.model()
     timed(1)  # The first call may compile.
     count, seconds = timed(1)
     while seconds < _PROBE_SECONDS / 2 and count < len(points):

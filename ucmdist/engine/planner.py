@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.engine.request import Request
 from ucmdist.modelling import Status
 from ucmdist.store.create import point_bytes
+from ucmdist.store.plan import RunPlan
 from ucmdist.store.store import Store
 from ucmdist.sweep.grid import Points
 
@@ -50,20 +50,20 @@ class Block:
 class Planner:
     """Holds a window of the missing points at a time, so its memory does not grow with the grid."""
 
-    def __init__(self, request: Request, store: Store) -> None:
-        self._request, self._store = request, store
-        self._tiles: deque[int] = deque()
+    def __init__(self, plan: RunPlan, store: Store) -> None:
+        self._plan, self._store = plan, store
+        self._chunks: deque[int] = deque()
         self.total = 0
         self.store_has_results = False
-        for number, (tile, status) in enumerate(request.statuses()):
+        for number, (chunk, status) in enumerate(plan.statuses()):
             self.store_has_results |= bool((status == Status.DONE).any())
-            if count := len(request.to_compute(tile, status)):
-                self._tiles.append(number)
+            if count := len(plan.to_compute(chunk, status)):
+                self._chunks.append(number)
                 self.total += count
         self.waiting = self._unread = self.total
         self._blocks: deque[Block] = deque()
         self._scouted: Points = np.empty(0, np.int64)
-        by_bytes = _BLOCK_BYTES // point_bytes(request.sweep.model, request.lengths)
+        by_bytes = _BLOCK_BYTES // point_bytes(plan.sweep.model, plan.lengths)
         self._largest = max(1, min(_BLOCK_POINTS, by_bytes))
         self._proven = 0
         self._cost_read = self._cost_done = 0.0
@@ -114,14 +114,14 @@ class Planner:
     def scout(self, count: int) -> Points:
         """Put points from all over the grid at the front."""
         rng = np.random.default_rng(0)
-        tiles = rng.permutation(self._tiles)[:count].tolist()
-        share = math.ceil(count / max(1, len(tiles) + len(self._blocks)))
+        chunks = rng.permutation(self._chunks)[:count].tolist()
+        share = math.ceil(count / max(1, len(chunks) + len(self._blocks)))
         scouts = []
         for place, block in enumerate(list(self._blocks)):
             chosen = rng.permutation(len(block)) < share
             scouts.append(block[chosen])
             self._blocks[place] = block[~chosen]
-        for number in tiles:
+        for number in chunks:
             scouts.append(self._priced(rng.permutation(self._points_of(number))[:share]))
             self._scouted = np.append(self._scouted, scouts[-1].points)
         self._blocks = deque(block for block in (*scouts, *self._blocks) if len(block))
@@ -135,23 +135,23 @@ class Planner:
         return next((i for i, b in enumerate(self._blocks) if crowd < b.largest_crowd), None)
 
     def _points_of(self, number: int) -> Points:
-        tile = self._store.tiling[number]
-        points = self._request.to_compute(tile, self._store.read_chunk("status", tile))
+        chunk = self._store.chunking[number]
+        points = self._plan.to_compute(chunk, self._store.read_chunk("status", chunk))
         return points[~np.isin(points, self._scouted)] if self._scouted.size else points
 
     def _priced(self, points: Points) -> Block:
-        block = Block(points, self._request.grid.costs(self._request.sweep.model, points))
+        block = Block(points, self._plan.grid.costs(self._plan.sweep.model, points))
         self._unread -= len(block)
         self._cost_read += float(block.costs.sum())
         return block
 
     def _read_window(self) -> None:
         parts: list[Points] = []
-        while self._tiles and sum(map(len, parts)) < _WINDOW_POINTS:
-            parts.append(self._points_of(self._tiles.popleft()))
+        while self._chunks and sum(map(len, parts)) < _WINDOW_POINTS:
+            parts.append(self._points_of(self._chunks.popleft()))
         if sum(map(len, parts)):
             window = self._priced(np.concatenate(parts))
             if np.ptp(window.costs):
-                # Points of like cost stay in their order, so that a block fills few tiles.
+                # Points of like cost stay in their order, so that a block fills few chunks.
                 window = window[np.argsort(-np.rint(np.log2(window.costs)), kind="stable")]
             self._blocks.append(window)

@@ -5,14 +5,15 @@ from datetime import datetime, timedelta
 from time import monotonic
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as Bar
 from rich.table import Column
 
 _LINE_SECONDS = (2.0, 60.0)
 
 
 @dataclass(frozen=True)
-class Standing:
+class Progress:
     """`share` is the part of the work that is done, by cost."""
 
     finished: int
@@ -46,7 +47,7 @@ class Display:
             stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False
         )
         words = TextColumn("{task.description}", markup=False, table_column=Column())
-        self._bar = Progress(BarColumn(20), words, console=self._console, auto_refresh=False)
+        self._bar = Bar(BarColumn(20), words, console=self._console, auto_refresh=False)
         self._task = self._bar.add_task("", total=1)
         self._began = monotonic()
         self._line_at = 0.0
@@ -61,13 +62,13 @@ class Display:
     def note(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
 
-    def show(self, standing: Standing) -> None:
+    def show(self, progress: Progress) -> None:
         now = monotonic()
         if self._console.is_interactive:
             self._bar.start()
-            self._bar.update(self._task, completed=standing.share, description=str(standing))
+            self._bar.update(self._task, completed=progress.share, description=str(progress))
             self._bar.refresh()
-        elif now >= self._line_at or standing.finished == standing.total:
-            self.note(f"{datetime.now():%Y-%m-%d %H:%M:%S}  {standing}")
+        elif now >= self._line_at or progress.finished == progress.total:
+            self.note(f"{datetime.now():%Y-%m-%d %H:%M:%S}  {progress}")
             shortest, longest = _LINE_SECONDS
             self._line_at = now + min(longest, max(shortest, (now - self._began) / 5))

@@ -13,7 +13,7 @@ from ucmdist.figures import generic, labels, theory
 from ucmdist.figures.canvas import Plate
 from ucmdist.figures.lines import Entries, by_hue, lines
 from ucmdist.figures.view import View, look
-from ucmdist.models import built_in
+from ucmdist.modelling.registry import installed_model
 
 _LOADS, _ERRORS = ("alpha_hat_c", "alpha_hat_s"), ("eps_c", "eps_plateau")
 
@@ -56,7 +56,9 @@ def infinite_width(model: str, view: View, ax: Axes, part: xr.Dataset, name: str
     """The limit of an output, once for all the lines if they differ only in their width."""
     assert view.x
     style = {"color": "black", "linestyle": ":", "linewidth": 1.2}
-    shared = not view.hue or not any(map(built_in(model).parameter, labels.columns(part, view.hue)))
+    shared = not view.hue or not any(
+        map(installed_model(model).parameter, labels.columns(part, view.hue))
+    )
     entries: Entries = {}
     for line, colour in by_hue(view, part)[: 1 if shared else None]:
         points = theory.smooth(ax, line, view.x)

@@ -27,8 +27,8 @@ _DASHES = {"$T_g$": ":", "$T_M$": "-", "$T_c$": "--"}
 @cache
 def _phase_lines() -> dict[str, tuple[NDArray[np.float64], NDArray[np.float64]]]:
     """α and T along each line. The retrieval lines bend back, so T is their parameter."""
-    from ucmdist.models.hopfield.phase_lines import spinodal_load, transition_load
-    from ucmdist.models.hopfield.replica_states import glass_temperature
+    from ucmdist.physics.hopfield.phase_lines import spinodal_load, transition_load
+    from ucmdist.physics.hopfield.replica_states import glass_temperature
 
     T, alpha = np.linspace(0, 1, 51), np.geomspace(1e-6, 1e4, 200)
     return {

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.mathtext import MathTextParser
 
-from ucmdist.analysis.origin import model_of, unused
+from ucmdist.analysis.solver import model_of, unused
 from ucmdist.sweep.values import shown
 
 _LONGEST = 40

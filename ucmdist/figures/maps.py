@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from ucmdist.analysis.contours import AnalysisWarning, Unreached, contours
-from ucmdist.analysis.origin import unused
+from ucmdist.analysis.solver import unused
 from ucmdist.errors import InputError
 from ucmdist.figures import canvas, labels
 from ucmdist.figures.canvas import Sheet

@@ -8,12 +8,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from ucmdist.analysis.origin import parameters
+from ucmdist.analysis.solver import parameters
 from ucmdist.figures import canvas
 from ucmdist.figures.view import is_continuous
 from ucmdist.modelling import Model, compute
 from ucmdist.modelling.arguments import ask
-from ucmdist.models import built_in
+from ucmdist.modelling.registry import installed_model
 
 Prediction = dict[str, NDArray[np.float64]]
 
@@ -38,14 +38,14 @@ def _points(model: Model, line: xr.Dataset) -> dict[str, Any] | None:
 
 def predict(name: str, line: xr.Dataset) -> Prediction | None:
     """The outputs of a built-in model at the coordinates of `line`, which has at most one axis."""
-    model = built_in(name)
+    model = installed_model(name)
     points = _points(model, line)
     return None if points is None else compute(model, points).values
 
 
 def finite_width(line: xr.Dataset) -> Prediction | None:
     """`ucm.finite`, with fewer draws if need be. It is None for trees that would take too long."""
-    model = built_in("ucm.finite")
+    model = installed_model("ucm.finite")
     points = _points(model, line)
     if points is None or model.cost is None:
         return None

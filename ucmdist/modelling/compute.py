@@ -15,14 +15,14 @@ from ucmdist.modelling.parameters import Columns, Value
 from ucmdist.modelling.record import STREAMS, Model
 from ucmdist.modelling.results import Cause, Results, Status
 from ucmdist.modelling.returns import by_name, real_array
-from ucmdist.modelling.streams import generators
+from ucmdist.modelling.streams import Seeding, generators
 
 
 def compute(
     model: Model,
     points: Mapping[str, ArrayLike],
     *,
-    seed: int = 0,
+    seed: int | Seeding = 0,
     seconds: float = math.inf,
     memory: float = math.inf,
     catch: bool = True,
@@ -34,7 +34,8 @@ def compute(
     """
     columns = _with_defaults(model, points)
     (count,) = np.broadcast_shapes((1,), *(column.shape for column in columns.values()))
-    batch = _Batch(model, columns, count, seed, perf_counter() + seconds, catch)
+    seeding = seed if isinstance(seed, Seeding) else Seeding(seed)
+    batch = _Batch(model, columns, count, seeding, perf_counter() + seconds, catch)
     too_large = np.zeros(count, bool)
     if model.memory and memory < math.inf:
         needs = ask(model.memory, model, columns, count)
@@ -47,7 +48,9 @@ def compute(
     return batch.results
 
 
-def compute_point(model: Model, point: Mapping[str, Value], *, seed: int = 0) -> dict[str, Any]:
+def compute_point(
+    model: Model, point: Mapping[str, Value], *, seed: int | Seeding = 0
+) -> dict[str, Any]:
     """The outputs at one point, exactly as a sweep computes them. Exceptions propagate."""
     results = compute(model, point, seed=seed, catch=False)
     if results.status[0] != Status.DONE:
@@ -72,7 +75,7 @@ class _Batch:
     """The points of one `compute`, and their results so far."""
 
     def __init__(
-        self, model: Model, columns: Columns, count: int, seed: int, stop_at: float, catch: bool
+        self, model: Model, columns: Columns, count: int, seed: Seeding, stop_at: float, catch: bool
     ) -> None:
         self.model, self.columns, self.seed, self.stop_at = model, columns, seed, stop_at
         self.caught = (Exception, SystemExit) if catch else ()

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ucmdist.modelling.parameters import labels
+
 
 @dataclass(frozen=True)
 class Dimension:
@@ -20,6 +22,11 @@ class Dimension:
     values: int | Sequence[float] | NDArray[Any] | Callable[..., int]
     description: str = ""
     symbol: str = ""
+
+    @property
+    def attrs(self) -> dict[str, str | int]:
+        """The attributes of its coordinate in a store."""
+        return labels(self.name, self.description, self.symbol)
 
     def coordinate(self, length: int) -> NDArray[Any]:
         if callable(self.values) or isinstance(self.values, int):
@@ -35,6 +42,11 @@ class Output:
     description: str = ""
     symbol: str = ""
     dims: Sequence[Dimension] = ()
+
+    @property
+    def attrs(self) -> dict[str, str | int]:
+        """The attributes of its variable in a store."""
+        return labels(self.name, self.description, self.symbol)
 
 
 class Invalid(Exception):

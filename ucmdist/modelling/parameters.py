@@ -11,6 +11,10 @@ Columns = Mapping[str, NDArray[Any]]
 """Points, as one array per parameter. The arrays broadcast against each other."""
 
 
+def labels(name: str, description: str, symbol: str) -> dict[str, str | int]:
+    return {"long_name": description or name, **({"symbol": symbol} if symbol else {})}
+
+
 @dataclass(frozen=True)
 class Family:
     """Makes a parameter the common value of `prefix_1`, `prefix_2`, … up to the parameter `count`.
@@ -43,6 +47,11 @@ class Parameter:
     choices: Sequence[Value] = ()
     only_when: Mapping[str, Sequence[Value]] = field(default_factory=dict)
     family: Family | None = None
+
+    @property
+    def attrs(self) -> dict[str, str | int]:
+        """The attributes of its coordinate in a store."""
+        return labels(self.name, self.description, self.symbol)
 
     def member(self, number: int) -> "Parameter":
         """The parameter that overrides this one at one place of its family."""

@@ -1,8 +1,10 @@
 """The model record, and the decorator that makes one from a function."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ucmdist.errors import InputError
@@ -29,6 +31,7 @@ class Model:
     disorder: Sequence[str]
     cost: Callable[..., float] | None
     memory: Callable[..., float] | None
+    files: Sequence[str]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -40,6 +43,11 @@ class Model:
     @property
     def dimensions(self) -> dict[str, Dimension]:
         return {dim.name: dim for output in self.outputs.values() for dim in output.dims}
+
+    @property
+    def attrs(self) -> dict[str, str | int]:
+        """What a store keeps of the declarations, among its own attributes."""
+        return {"model_version": self.version}
 
     def family_of(self, name: str) -> tuple[Parameter, int] | None:
         """For a name such as `zeta_2`, the parameter that it overrides and its number."""
@@ -65,6 +73,7 @@ def model(
     disorder: Sequence[str] = (),
     cost: Callable[..., float] | None = None,
     memory: Callable[..., float] | None = None,
+    files: Sequence[str | os.PathLike[str]] = (),
     name: str = "",
     version: int = 1,
 ) -> Callable[[Callable[..., Any]], Model]:
@@ -76,7 +85,8 @@ def model(
     seed, the sample and the parameters listed in `disorder`.
 
     `cost` (rough CPU seconds) and `memory` (peak bytes) are functions of one point, and take the
-    parameters that they name. A store accepts results of one `version` only.
+    parameters that they name. A store accepts results of one `version` only. `files` lists the
+    data files that compiled libraries open for the model, which ucmdist cannot observe.
     """
 
     def declare(function: Callable[..., Any]) -> Model:
@@ -87,7 +97,7 @@ def model(
         record = Model(
             function=function,
             signature=signature,
-            name=name or function.__name__,
+            name=name or _name_of(function),
             description=inspect.getdoc(function) or "",
             version=version,
             parameters={
@@ -100,6 +110,7 @@ def model(
             disorder=tuple(disorder),
             cost=cost,
             memory=memory,
+            files=tuple(map(str, [files] if isinstance(files, str | os.PathLike) else files)),
         )
         hints = (cost, memory, *(dim.values for dim in record.dimensions.values()))
         hinted = [key for hint in hints if callable(hint) for key in _arguments(hint)]
@@ -108,6 +119,12 @@ def model(
         return record
 
     return declare
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    if isinstance(function, partial):
+        return _name_of(function.func)
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def _arguments(function: Callable[..., Any]) -> list[str]:

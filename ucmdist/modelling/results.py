@@ -35,12 +35,16 @@ class Cause:
 
 @dataclass
 class Results:
-    """One row per point. `cause` indexes `causes` where the status is failed or invalid."""
+    """One row per point. `cause` indexes `causes` where the status is failed or invalid.
+
+    `drew` says that the model drew from a global generator, such as NumPy's.
+    """
 
     status: NDArray[np.int8]
     cause: NDArray[np.int16]
     values: dict[str, NDArray[np.float64]]
     causes: list[Cause] = field(default_factory=list)
+    drew: bool = False
 
     @classmethod
     def pending(cls, model: Model, count: int, lengths: Mapping[str, int]) -> "Results":
@@ -55,7 +59,7 @@ class Results:
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Results":
         values = {name: column[rows] for name, column in self.values.items()}
-        return Results(self.status[rows], self.cause[rows], values, self.causes)
+        return Results(self.status[rows], self.cause[rows], values, self.causes, self.drew)
 
     def put(self, rows: slice | NDArray[Any], other: "Results") -> None:
         """Copy rows in. Their causes must be numbered as ours are; short rows are padded."""

@@ -3,12 +3,25 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ucmdist.modelling.arguments import applies, resolve
 from ucmdist.modelling.parameters import Columns, Value
 from ucmdist.modelling.record import Model
+
+
+@dataclass(frozen=True)
+class Seeding:
+    """What a store fixes of its streams.
+
+    `added` has the default of each parameter that an accepted edit brought in. At that value it is
+    no part of a stream's key, so that the stored points keep their streams.
+    """
+
+    seed: int = 0
+    added: Mapping[str, Value] = field(default_factory=dict)
 
 
 def generator(
@@ -25,7 +38,7 @@ def generator(
 
 
 def generators(
-    stream: str, model: Model, columns: Columns, count: int, seed: int
+    stream: str, model: Model, columns: Columns, count: int, seeding: Seeding
 ) -> Iterator[np.random.Generator]:
     """The stream `rng` or `disorder` of each point."""
     arguments = resolve(model, columns, count)
@@ -44,4 +57,7 @@ def generators(
                     values[f"{parameter.family.prefix}_{number}"] = value
             elif used[point]:
                 values[name] = arguments[name][point].item()
-        yield generator(stream, seed, sample, values)
+        keyed_on = {
+            n: v for n, v in values.items() if n not in seeding.added or v != seeding.added[n]
+        }
+        yield generator(stream, seeding.seed, sample, keyed_on)

@@ -46,5 +46,5 @@ def write_report(
 
 def _damaged_files(store: Store) -> list[str]:
     """Reads the whole store, which a report otherwise never does."""
-    chunks = ((name, tile) for tile in store.tiling for name in damaged_chunks(store, tile))
-    return [str(store.chunk_file(name, tile)) for name, tile in chunks]
+    chunks = ((name, chunk) for chunk in store.chunking for name in damaged_chunks(store, chunk))
+    return [str(store.chunk_file(name, chunk)) for name, chunk in chunks]

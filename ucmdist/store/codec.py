@@ -15,7 +15,7 @@ _BLOSC = Blosc("lz4", 5, Blosc.SHUFFLE)
 
 
 def encode_chunk(array: "zarr.Array[Any]", rows: NDArray[Any]) -> tuple[bytes, bytes]:
-    """What Zarr would write for a tile's rows, without the copies that double its cost."""
+    """What Zarr would write for a chunk's rows, without the copies that double its cost."""
     values = np.ascontiguousarray(rows, array.dtype.newbyteorder("<")).ravel()
     if beyond_edge := math.prod(array.chunks) - values.size:
         values = np.pad(values, (0, beyond_edge), constant_values=array.fill_value)

@@ -1,4 +1,4 @@
-"""Lay out a store's arrays and attributes. Its tiles are the caller's to write."""
+"""Lay out a store's arrays and attributes. Its chunks are the caller's to write."""
 
 import json
 import math
@@ -10,12 +10,12 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from ucmdist.modelling import Dimension, Model, Output, Parameter, Status
+from ucmdist.modelling import Model, Parameter, Status
 from ucmdist.store.codec import COMPRESSORS
 from ucmdist.store.disk import DurableStore, consolidating
 from ucmdist.store.store import CAUSE, FORMAT, SPARE, Store
+from ucmdist.sweep.chunks import Chunking
 from ucmdist.sweep.grid import Grid
-from ucmdist.sweep.tiles import Tiling
 
 _STATUS_ATTRS = {
     "long_name": "status of the point",
@@ -35,10 +35,10 @@ def create(
     grid: Grid,
     lengths: Mapping[str, int],
     attrs: Mapping[str, Any],
-    earlier_tiles: Sequence[int] = (),
+    earlier_chunks: Sequence[int] = (),
 ) -> Store:
     # A reader that opened the store before it grew must fail, not take new chunks for old ones.
-    tiling = Tiling.fit(grid.shape, point_bytes(model, lengths), avoid=earlier_tiles)
+    chunking = Chunking.fit(grid.shape, point_bytes(model, lengths), avoid=earlier_chunks)
     further = {name: dim.coordinate(lengths[name]) for name, dim in model.dimensions.items()}
     coordinates = {**grid.axes, **grid.fixed, **grid.cases, **further}
     layout = {
@@ -47,7 +47,7 @@ def create(
         "cases": list(grid.cases),
         "coordinates": list(coordinates),
         "outputs": {name: [dim.name for dim in out.dims] for name, out in model.outputs.items()},
-        "tile_sizes": [*earlier_tiles, math.prod(tiling.chunks)],
+        "tile_sizes": [*earlier_chunks, math.prod(chunking.chunks)],
     }
     attrs = {
         **attrs,
@@ -71,16 +71,16 @@ def create(
         )
 
     axes = list(grid.axes)
-    add("status", axes, tiling.chunks, dtype=np.int8, attributes=_STATUS_ATTRS)
-    add(CAUSE, axes, tiling.chunks, dtype=np.int16)
+    add("status", axes, chunking.chunks, dtype=np.int8, attributes=_STATUS_ATTRS)
+    add(CAUSE, axes, chunking.chunks, dtype=np.int16)
     for name, output in model.outputs.items():
         dims = axes + [dim.name for dim in output.dims]
-        add(name, dims, tiling.chunks, dtype=float, fill_value=np.nan, attributes=_labels(output))
+        add(name, dims, chunking.chunks, dtype=float, fill_value=np.nan, attributes=output.attrs)
     for name, values in coordinates.items():
         dims = ["case" if name in grid.cases else name] if values.ndim else []
         described = model.parameter(name) or model.dimensions.get(name) or Parameter(name)
         for copy in (name, SPARE.format(name)):
-            add(copy, dims, (), dtype=_dtype(values), attributes=_labels(described))[...] = values
+            add(copy, dims, (), dtype=_dtype(values), attributes=described.attrs)[...] = values
     with consolidating():
         zarr.consolidate_metadata(group.store)
     return Store(path)
@@ -88,8 +88,3 @@ def create(
 
 def _dtype(values: NDArray[Any]) -> Any:
     return str if values.dtype.kind == "U" else values.dtype
-
-
-def _labels(item: Parameter | Output | Dimension) -> dict[str, str]:
-    symbol = {"symbol": item.symbol} if item.symbol else {}
-    return {"long_name": item.description or item.name, **symbol}

@@ -17,6 +17,6 @@ def open_dataset(path: str | os.PathLike[str]) -> "xarray.Dataset":
     store = Store(Path(path).expanduser())
     for name in store.damaged_coordinates.keys() & store.coordinates.keys():
         raise Damaged(store.chunk_file(name))
-    for tile in store.tiling:
-        store.check_present(tile, store.read_chunk("status", tile))
+    for chunk in store.chunking:
+        store.check_present(chunk, store.read_chunk("status", chunk))
     return xarray.open_zarr(store.path)

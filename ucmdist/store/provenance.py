@@ -3,13 +3,14 @@
 import json
 import platform
 import socket
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 
-from ucmdist.errors import InputError
+from ucmdist.errors import InputError, RunError
 from ucmdist.store.store import Store
 from ucmdist.sweep.build import Sweep
 from ucmdist.version import __version__
@@ -20,12 +21,12 @@ _LONGEST_LIST = 1000
 
 def source_changes(store: Store, sweep: Sweep) -> list[str]:
     """The parts of a user's code that differ from those which made the store's results."""
-    old, new = store.record("model_fingerprint"), sweep.recipe.origin.fingerprint
+    old, new = store.record("model_fingerprint"), sweep.spec.origin.fingerprint
     return [part for part in {**old, **new} if old.get(part) != new.get(part)]
 
 
 def check_belongs(store: Store, sweep: Sweep, accept_source: bool) -> None:
-    model, attrs, name = sweep.model, store.attrs, sweep.recipe.origin.name
+    model, attrs, name = sweep.model, store.attrs, sweep.spec.origin.name
     # A user's file may move. It is its function and its code that must stay the same.
     if attrs["model"].rpartition(":")[1:] != name.rpartition(":")[1:]:
         raise InputError(f"the model is {attrs['model']} in the store and {name} in the sweep.")
@@ -56,10 +57,21 @@ def check_belongs(store: Store, sweep: Sweep, accept_source: bool) -> None:
         )
 
 
+def add_dependencies(store: Store, dependencies: Mapping[str, str]) -> None:
+    """Record what a worker's results rest on. Raises RunError if the store's rest on another."""
+    known = store.record("model_fingerprint")
+    if changed := [
+        part for part, digest in dependencies.items() if known.get(part, digest) != digest
+    ]:
+        raise RunError(f"{changed[0]} has changed during the run.")
+    if dependencies.keys() - known.keys():
+        store.update(model_fingerprint=json.dumps({**known, **dependencies}))
+
+
 def attributes(sweep: Sweep, store: Store | None, where: str) -> dict[str, Any]:
     """The store's attributes with this run added. Nested ones are JSON text, for netCDF's sake."""
-    origin = sweep.recipe.origin
-    document = _abridged(sweep.recipe.document.model_dump(exclude_defaults=True))
+    origin = sweep.spec.origin
+    document = _abridged(sweep.spec.document.model_dump(exclude_defaults=True))
     run = {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "host": socket.gethostname(),
@@ -74,7 +86,7 @@ def attributes(sweep: Sweep, store: Store | None, where: str) -> dict[str, Any]:
         run["replaced_source"] = store.record("model_source")
     return (store.attrs if store else {"causes": "[]"}) | {
         "model": origin.name,
-        "model_version": sweep.model.version,
+        **sweep.model.attrs,
         "model_fingerprint": json.dumps(origin.fingerprint),
         "model_source": json.dumps(origin.listing),
         "seed": sweep.seed,

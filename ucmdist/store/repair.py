@@ -9,27 +9,29 @@ from numpy.typing import NDArray
 from ucmdist.modelling import Status
 from ucmdist.store.disk import PARTIAL
 from ucmdist.store.store import CAUSE, Damaged, Store, has_cause
+from ucmdist.sweep.chunks import Chunk
 from ucmdist.sweep.grid import Points
-from ucmdist.sweep.tiles import Tile
 
 
-def damaged_chunks(store: Store, tile: Tile) -> list[str]:
-    """The variables whose chunk of this tile is unreadable, or missing though it is needed."""
+def damaged_chunks(store: Store, chunk: Chunk) -> list[str]:
+    """The variables whose chunk of this chunk is unreadable, or missing though it is needed."""
     try:
-        damaged, needed = [], store.needed(store.read_chunk("status", tile))
+        damaged, needed = [], store.needed(store.read_chunk("status", chunk))
     except Damaged:
         damaged, needed = ["status"], []
     for name in (*store.outputs, CAUSE):
-        if name in needed or store.chunk_file(name, tile).exists():
+        if name in needed or store.chunk_file(name, chunk).exists():
             try:
-                store.read_chunk(name, tile)
+                store.read_chunk(name, chunk)
             except Damaged:
                 damaged.append(name)
     return damaged
 
 
 def is_intact(store: Store) -> bool:
-    return not store.damaged_coordinates and not any(damaged_chunks(store, t) for t in store.tiling)
+    return not store.damaged_coordinates and not any(
+        damaged_chunks(store, t) for t in store.chunking
+    )
 
 
 def repair(store: Store, report: Callable[[Path, int], None]) -> Points:
@@ -40,31 +42,31 @@ def repair(store: Store, report: Callable[[Path, int], None]) -> Points:
     for name, values in store.damaged_coordinates.items():
         store.arrays[name][...] = values
         report(store.chunk_file(name), 0)
-    for tile in store.tiling:
-        if damaged := damaged_chunks(store, tile):
-            status, lost = _what_is_left(store, tile, damaged)
+    for chunk in store.chunking:
+        if damaged := damaged_chunks(store, chunk):
+            status, lost = _what_is_left(store, chunk, damaged)
             # The status goes first here, since values are being taken away.
-            store.write_chunk("status", tile, status)
+            store.write_chunk("status", chunk, status)
             for name in damaged:
                 if name != "status":
-                    store.chunk_file(name, tile).unlink(missing_ok=True)
-                report(store.chunk_file(name, tile), int(lost.sum()))
-            points.append(tile.start + np.flatnonzero(lost))
+                    store.chunk_file(name, chunk).unlink(missing_ok=True)
+                report(store.chunk_file(name, chunk), int(lost.sum()))
+            points.append(chunk.start + np.flatnonzero(lost))
     return np.concatenate(points)
 
 
 def _what_is_left(
-    store: Store, tile: Tile, damaged: list[str]
+    store: Store, chunk: Chunk, damaged: list[str]
 ) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
-    lost = np.zeros(tile.size, bool)
+    lost = np.zeros(chunk.size, bool)
     if "status" in damaged:
         # Values show where there were results. The sweep adds the other points that it asks for.
-        status = np.full(tile.size, Status.UNREQUESTED, np.int8)
+        status = np.full(chunk.size, Status.UNREQUESTED, np.int8)
         for name in store.outputs:
-            if name not in damaged and store.chunk_file(name, tile).exists():
-                lost |= ~np.isnan(store.read_chunk(name, tile).reshape(tile.size, -1)).all(axis=1)
+            if name not in damaged and store.chunk_file(name, chunk).exists():
+                lost |= ~np.isnan(store.read_chunk(name, chunk).reshape(chunk.size, -1)).all(axis=1)
     else:
-        status = store.read_chunk("status", tile)
+        status = store.read_chunk("status", chunk)
         if CAUSE in damaged:
             lost |= has_cause(status)
         if set(damaged) - {CAUSE}:

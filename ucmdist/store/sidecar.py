@@ -1,4 +1,4 @@
-"""The folder beside a store, for claims, keys, logs and a store that is being built."""
+"""The folder beside a store, for locks, keys, logs and a store that is being built."""
 
 import errno
 import os

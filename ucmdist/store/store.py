@@ -1,4 +1,4 @@
-"""An open store, read and written a tile at a time."""
+"""An open store, read and written a chunk at a time."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +16,8 @@ from ucmdist.modelling import Cause, Results, Status
 from ucmdist.store.codec import encode_chunk
 from ucmdist.store.disk import DurableStore, write_durably
 from ucmdist.store.sidecar import Sidecar
+from ucmdist.sweep.chunks import Chunk, Chunking
 from ucmdist.sweep.grid import Grid, Points
-from ucmdist.sweep.tiles import Tile, Tiling
 
 FORMAT = 1
 CAUSE = "ucmdist/cause"
@@ -78,7 +78,7 @@ class Store:
         self.grid = Grid(
             *({name: self.coordinates[name] for name in layout[part]} for part in _PARTS_OF_GRID)
         )
-        self.tiling = Tiling(self.grid.shape, self.arrays["status"].chunks)
+        self.chunking = Chunking(self.grid.shape, self.arrays["status"].chunks)
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -100,19 +100,19 @@ class Store:
         self.update(causes=json.dumps([asdict(each) for each in self.causes]))
         return number
 
-    def chunk_file(self, name: str, tile: Tile | None = None) -> Path:
+    def chunk_file(self, name: str, chunk: Chunk | None = None) -> Path:
         array = self.arrays[name]
-        place = tile.place if tile else ()
+        place = chunk.place if chunk else ()
         key = array.metadata.encode_chunk_key(place + (0,) * (array.ndim - len(place)))
         return self.path / name / key
 
-    def read_chunk(self, name: str, tile: Tile) -> NDArray[Any]:
-        """One row per point of the tile."""
-        further = self.arrays[name].shape[len(tile.box) :]
-        return self._read(name, tile).reshape(tile.size, *further)
+    def read_chunk(self, name: str, chunk: Chunk) -> NDArray[Any]:
+        """One row per point of the chunk."""
+        further = self.arrays[name].shape[len(chunk.box) :]
+        return self._read(name, chunk).reshape(chunk.size, *further)
 
-    def write_chunk(self, name: str, tile: Tile, rows: NDArray[Any]) -> None:
-        write_durably(self.chunk_file(name, tile), *encode_chunk(self.arrays[name], rows))
+    def write_chunk(self, name: str, chunk: Chunk, rows: NDArray[Any]) -> None:
+        write_durably(self.chunk_file(name, chunk), *encode_chunk(self.arrays[name], rows))
 
     def blank(self, count: int) -> Results:
         values = {
@@ -122,49 +122,49 @@ class Store:
         return Results(np.zeros(count, np.int8), np.zeros(count, np.int16), values, self.causes)
 
     def needed(self, status: NDArray[np.int8]) -> list[str]:
-        """The variables that have something to hold for a tile with these statuses."""
+        """The variables that have something to hold for a chunk with these statuses."""
         values = self.outputs if (status == Status.DONE).any() else []
         return [*values, *([CAUSE] if has_cause(status).any() else [])]
 
-    def check_present(self, tile: Tile, status: NDArray[np.int8]) -> None:
+    def check_present(self, chunk: Chunk, status: NDArray[np.int8]) -> None:
         for name in self.needed(status):
-            if not (file := self.chunk_file(name, tile)).exists():
+            if not (file := self.chunk_file(name, chunk)).exists():
                 raise Damaged(file)
 
-    def read(self, tile: Tile) -> Results:
-        results = self.blank(tile.size)
-        results.status = self.read_chunk("status", tile)
+    def read(self, chunk: Chunk) -> Results:
+        results = self.blank(chunk.size)
+        results.status = self.read_chunk("status", chunk)
         for name in self.needed(results.status):
             if name == CAUSE:
-                results.cause = self.read_chunk(name, tile)
+                results.cause = self.read_chunk(name, chunk)
             else:
-                results.values[name] = self.read_chunk(name, tile)
+                results.values[name] = self.read_chunk(name, chunk)
                 results.values[name][results.status != Status.DONE] = np.nan
         return results
 
-    def write(self, tile: Tile, results: Results) -> None:
+    def write(self, chunk: Chunk, results: Results) -> None:
         """Values first, so that no reader and no crash finds a status without its values."""
         columns: dict[str, NDArray[Any]] = {**results.values, CAUSE: results.cause}
         with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:  # Each spends most of its time in fsync.
             list(
                 pool.map(
-                    lambda n: self.write_chunk(n, tile, columns[n]), self.needed(results.status)
+                    lambda n: self.write_chunk(n, chunk, columns[n]), self.needed(results.status)
                 )
             )
-        self.write_chunk("status", tile, results.status)
+        self.write_chunk("status", chunk, results.status)
 
     def gather(self, points: Points) -> Results:
         results = self.blank(len(points))
-        for tile, rows in self.tiling.group(points):
-            results.put(rows, self.read(tile)[points[rows] - tile.start])
+        for chunk, rows in self.chunking.group(points):
+            results.put(rows, self.read(chunk)[points[rows] - chunk.start])
         return results
 
-    def _read(self, name: str, tile: Tile | None = None) -> NDArray[Any]:
-        file = self.chunk_file(name, tile)
+    def _read(self, name: str, chunk: Chunk | None = None) -> NDArray[Any]:
+        file = self.chunk_file(name, chunk)
         if not file.exists():  # Zarr would answer with the fill value.
             raise Damaged(file)
         try:
-            return np.asarray(self.arrays[name][tile.box if tile else ...])
+            return np.asarray(self.arrays[name][chunk.box if chunk else ...])
         except (ValueError, RuntimeError) as error:
             raise Damaged(file) from error
 

@@ -37,19 +37,19 @@ def point_text(point: dict[str, Value]) -> str:
 
 
 def summarise(store: Store) -> Summary:
-    """Reads statuses and causes only. The points of an unreadable tile count as pending."""
+    """Reads statuses and causes only. The points of an unreadable chunk count as pending."""
     counts = np.zeros(len(Status), np.int64)
     groups: dict[int, Group] = {}
     damaged = [str(store.chunk_file(name)) for name in store.damaged_coordinates]
-    for tile in store.tiling:
+    for chunk in store.chunking:
         try:
-            status = store.read_chunk("status", tile)
-            store.check_present(tile, status)
+            status = store.read_chunk("status", chunk)
+            store.check_present(chunk, status)
             rows = np.flatnonzero(has_cause(status))
-            causes = store.read_chunk(CAUSE, tile)[rows] if rows.size else rows
+            causes = store.read_chunk(CAUSE, chunk)[rows] if rows.size else rows
         except Damaged as error:
             damaged.append(str(error.file))
-            counts[Status.PENDING] += tile.size
+            counts[Status.PENDING] += chunk.size
             continue
         counts += np.bincount(status, minlength=len(Status))
         for number in np.unique(causes).tolist():
@@ -61,7 +61,7 @@ def summarise(store: Store) -> Summary:
             )
             group.count += len(members)
             wanted = members[: _EXAMPLES - len(group.examples)]
-            group.examples += [store.grid.point(tile.start + row) for row in wanted]
+            group.examples += [store.grid.point(chunk.start + row) for row in wanted]
     named = {status.name.lower(): int(counts[status]) for status in Status}
     total = store.grid.size - named["unrequested"]
     ordered = sorted(groups.values(), key=lambda group: (group.status, -group.count))

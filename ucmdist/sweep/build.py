@@ -1,9 +1,9 @@
-"""Check a recipe against its model, and lay out its grid."""
+"""Check a spec against its model, and lay out its grid."""
 
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ucmdist.modelling.arguments import blank
 from ucmdist.sweep.cases import parse_cases
 from ucmdist.sweep.grid import Grid
 from ucmdist.sweep.ranges import Range
-from ucmdist.sweep.recipe import Document, Recipe, check_axis_length
+from ucmdist.sweep.spec import Document, SweepSpec, check_axis_length
 from ucmdist.sweep.values import distinct, typed
 
 MOST_POINTS = 10**10
@@ -24,30 +24,36 @@ MOST_POINTS = 10**10
 
 @dataclass(frozen=True)
 class Sweep:
-    recipe: Recipe
+    spec: SweepSpec
     model: Model
     grid: Grid
 
     @property
     def seed(self) -> int:
-        return self.recipe.document.seed
+        return self.spec.document.seed
+
+    def with_samples(self) -> "Sweep":
+        """The sweep with the axis `sample`, for a model that has turned out to draw."""
+        axes = self.grid.axes | {"sample": np.arange(self.spec.document.samples)}
+        check_size(math.prod(map(len, axes.values())))
+        return replace(self, grid=replace(self.grid, axes=axes))
 
     @property
     def remark(self) -> str:
         """What the sweep says to no effect."""
-        if self.model.stochastic or (not self.seed and self.recipe.document.samples == 1):
+        if self.model.stochastic or (not self.seed and self.spec.document.samples == 1):
             return ""
         return f"{self.model.name} takes no `rng`, so `seed` and `samples` have no effect."
 
 
 @contextmanager
-def open_sweep(recipe: Recipe) -> Iterator[Sweep]:
+def open_sweep(spec: SweepSpec) -> Iterator[Sweep]:
     """The sweep, for as long as its model's modules are needed."""
     with ExitStack() as stack:
-        with located(recipe.label):
-            model = stack.enter_context(recipe.origin.loaded())
-            grid = _grid(recipe, model)
-        yield Sweep(recipe, model, grid)
+        with located(spec.label):
+            model = stack.enter_context(spec.origin.loaded())
+            grid = _grid(spec, model)
+        yield Sweep(spec, model, grid)
 
 
 def check_size(points: int) -> None:
@@ -55,11 +61,11 @@ def check_size(points: int) -> None:
         raise InputError(f"{points:,} points are over the limit of 10^10. Use fewer values.")
 
 
-def _grid(recipe: Recipe, model: Model) -> Grid:
-    document = recipe.document
+def _grid(spec: SweepSpec, model: Model) -> Grid:
+    document = spec.document
     samples = document.samples if model.stochastic else 1
     given = {name: _setting(model, name, value) for name, value in document.parameters.items()}
-    case_count, table = _case_table(recipe, model)
+    case_count, table = _case_table(spec, model)
     lengths = [length for _, length in given.values() if length]
     check_size(math.prod(lengths) * samples * (case_count or 1))
 
@@ -120,16 +126,16 @@ def _setting(model: Model, name: str, value: Any) -> tuple[Any, int]:
     return value, length
 
 
-def _case_table(recipe: Recipe, model: Model) -> tuple[int, dict[str, list[Any]]]:
-    cases = recipe.document.cases
+def _case_table(spec: SweepSpec, model: Model) -> tuple[int, dict[str, list[Any]]]:
+    cases = spec.document.cases
     if cases is None:
         return 0, {}
     with located(cases if isinstance(cases, str) else "cases"):
         if isinstance(cases, str):
-            table = parse_cases(recipe.case_text, model)
+            table = parse_cases(spec.case_text, model)
         else:
             names = dict.fromkeys(name for case in cases for name in case)
-            unsaid = {name: _unsaid(model, name, recipe.document, cases) for name in names}
+            unsaid = {name: _unsaid(model, name, spec.document, cases) for name in names}
             table = {name: [case.get(name, unsaid[name]) for case in cases] for name in names}
         if not table:
             raise InputError("the list is empty. Give at least one case.")

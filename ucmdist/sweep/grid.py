@@ -18,11 +18,15 @@ Points = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`axes` are the dimensions, in order. `cases` are columns along the axis `case`."""
+    """`axes` are the dimensions, in order. `cases` are columns along the axis `case`.
+
+    So are `labels`, but they are no parameters: the model never sees them.
+    """
 
     axes: dict[str, NDArray[Any]]
     fixed: dict[str, NDArray[Any]]
     cases: dict[str, NDArray[Any]] = field(default_factory=dict)
+    labels: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:

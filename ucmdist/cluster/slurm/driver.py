@@ -9,10 +9,10 @@ from ucmdist.cluster.slurm import commands
 from ucmdist.cluster.slurm.fleet import SlurmCluster
 from ucmdist.cluster.slurm.submit import Order
 from ucmdist.engine.progress import Display
-from ucmdist.engine.request import Options
-from ucmdist.engine.run import Allotment, counts_text, run
+from ucmdist.engine.run import Allocation, counts_text, run
 from ucmdist.exits import as_program
 from ucmdist.modelling import Status
+from ucmdist.store.plan import Options
 from ucmdist.store.sidecar import Sidecar
 from ucmdist.sweep.build import open_sweep
 
@@ -25,9 +25,9 @@ def drive(store: Path) -> int:
     # By the clock, since SLURM's warning signal may come a whole minute early.
     (end,) = (job.deadline for job in commands.patiently(commands.queue) if job.id == id)
     margin = min(_LONGEST_MARGIN, (end - monotonic()) / 5)
-    allotment = Allotment(commands.job_ended, id, end - margin)
-    with open_sweep(order.recipe) as sweep, Display() as display:
-        counts = run(sweep, store, SlurmCluster(order.profile), Options(), display, allotment)
+    allocation = Allocation(commands.job_ended, id, end - margin)
+    with open_sweep(order.spec) as sweep, Display() as display:
+        counts = run(sweep, store, SlurmCluster(order.profile), Options(), display, allocation)
         display.note(counts_text(counts))
         if counts[Status.PENDING]:
             display.note("The walltime is nearly over. Requeueing this job.")

@@ -8,14 +8,14 @@ from ucmdist.cluster.slurm import commands
 from ucmdist.cluster.slurm.fleet import SlurmCluster
 from ucmdist.cluster.slurm.profile import Profile
 from ucmdist.engine.progress import Display
-from ucmdist.engine.request import Options
-from ucmdist.engine.run import Allotment, run
+from ucmdist.engine.run import Allocation, run
 from ucmdist.errors import RunError
 from ucmdist.modelling import compute_point
 from ucmdist.store.disk import writing
+from ucmdist.store.plan import Options
 from ucmdist.store.store import Store
 from ucmdist.sweep.build import open_sweep
-from ucmdist.sweep.recipe import Recipe
+from ucmdist.sweep.spec import SweepSpec
 
 _SWEEP = {"model": "ucm.critical", "parameters": {"L": 1, "zeta": 1.0}}
 _OUTPUT = "alpha_hat_c"
@@ -27,11 +27,11 @@ def trial(profile: Profile, display: Display) -> float:
         folder = Path(tempfile.mkdtemp(prefix="ucmdist-check-", dir=Path.cwd())).resolve()
     path, cluster = folder / "trial.zarr", SlurmCluster(profile.model_copy(update={"jobs": 1}))
     try:
-        with open_sweep(Recipe.read(_SWEEP)) as sweep:
-            run(sweep, path, cluster, Options(), display, Allotment(commands.job_ended))
+        with open_sweep(SweepSpec.read(_SWEEP)) as sweep:
+            run(sweep, path, cluster, Options(), display, Allocation(commands.job_ended))
             expected = compute_point(sweep.model, sweep.grid.point(0))[_OUTPUT]
         store = Store(path)
-        found = float(store.read(store.tiling[0]).values[_OUTPUT][0])
+        found = float(store.read(store.chunking[0]).values[_OUTPUT][0])
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     for cause in store.causes:

@@ -1,0 +1,231 @@
+import csv
+import json
+import math
+import os
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.physics.pins import pin_file
+from ucmdist.modelling import Invalid, Status, compute, compute_point
+from ucmdist.modelling.registry import installed_model
+from ucmdist.physics.ucm.gibbs import protocol
+from ucmdist.physics.ucm.gibbs.models import gibbs
+from ucmdist.physics.ucm.tree import Teacher
+
+ROOT = Path(__file__).parents[4]
+SMALL = {"L": 1, "branching": 3, "N": 32}
+
+
+def samples(count, **point):
+    return compute(gibbs, {**point, "sample": np.arange(count)}, catch=False).values
+
+
+@pytest.mark.parametrize(("alpha", "eps_g"), [(1, 0.3384), (2, 0.2403), (5, 0.1180), (10, 0.0615)])
+def test_one_unit_follows_the_perceptron_curve(alpha, eps_g):
+    found = samples(16, L=1, branching=1, N=128, alpha_hat=alpha, sweeps=150)["eps_g"]
+    assert found.mean() == pytest.approx(eps_g, rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("zeta", "alpha_hat", "branch"), [(0, 1, 1), (0, 10, 0), (1, 1.5, 1), (1, 14, 0)]
+)
+def test_ordinary_cases_equilibrate_and_meet_the_finite_width_theory(zeta, alpha_hat, branch):
+    point = {"L": 1, "branching": 3, "zeta": zeta, "alpha_hat": alpha_hat}
+    found, theory = samples(6, N=48, **point), compute_point(installed_model("ucm.finite"), point)
+    assert found["equilibrated"].all()
+    assert (found["stable_branch"] == branch).all()
+    assert (found["train_error"] == 0).all()
+    assert found["refused_share"].max() < 1e-3
+    # At this N, the mean lies up to 5% low, and six samples scatter by 3%.
+    assert found["eps_g"].mean() == pytest.approx(theory["eps_g"], rel=0.1)
+    assert found["t"].mean(axis=0) == pytest.approx([1 - zeta / 3, zeta], abs=0.1)
+    for overlap in ("r", "q"):  # On the plateau, alignment makes 0.2 out of noise.
+        assert found[overlap].mean(axis=0) == pytest.approx(theory["q"], abs=0.05 + 0.2 * branch)
+    assert found["r_total"].mean() == pytest.approx(theory["q"] @ [1, 1], abs=0.05)
+
+
+def test_the_free_student_differs_from_the_matched_one():
+    point = {"L": 1, "branching": 5, "zeta": 4, "alpha_hat": 4, "N": 64}
+    for student, eps_g, t in [("free", 0.126, 1.76), ("matched", 0.081, 3.98)]:
+        found = samples(4, student=student, **point)
+        assert found["equilibrated"].all()
+        assert found["eps_g"].mean() == pytest.approx(eps_g, rel=0.06)
+        assert found["t"][:, 1].mean() == pytest.approx(t, rel=0.04)
+
+
+def test_without_examples_a_student_guesses():
+    found = compute_point(gibbs, {**SMALL, "alpha_hat": 0})
+    assert found["equilibrated"]
+    assert found["eps_g"] == pytest.approx(0.5, abs=4 * found["eps_g_error"])
+    assert 0 < found["eps_g_error"] < 0.01
+
+
+STUCK = {"L": 1, "branching": 15, "N": 64, "alpha_hat": 6}
+
+
+@pytest.mark.parametrize("sweeps", [300, pytest.param(0, marks=pytest.mark.slow)])
+def test_a_planted_chain_that_is_stuck_is_not_equilibrated(sweeps):
+    found = compute_point(gibbs, {**STUCK, "sweeps": sweeps})
+    assert found["eps_g"] < (0.148 + 0.275) / 2  # Nearer to where it sticks than to the truth.
+    assert abs(found["r_q_gap"]) < 4
+    assert found["stable_branch"] == 1
+    assert not found["on_stable_branch"]
+    assert not found["equilibrated"]
+
+
+def test_a_chain_that_mixes_well_on_a_metastable_branch_is_not_equilibrated():
+    found = compute_point(gibbs, {**SMALL, "N": 128, "alpha_hat": 3.5, "sweeps": 6000})
+    assert max(found["retention"], found["drift"], found["chain_gap"]) < 0.1
+    assert not found["on_stable_branch"]
+    assert not found["equilibrated"]
+
+
+def test_the_burn_in_grows_until_the_chain_has_forgotten_the_teacher():
+    point = {"L": 1, "branching": 5, "N": 64, "alpha_hat": 3}
+    short, automatic = (compute_point(gibbs, {**point, "sweeps": n}) for n in (768, 0))
+    assert short["retention"] > 0.04
+    assert not short["equilibrated"]
+    assert automatic["equilibrated"]
+    assert automatic["sweeps_run"] > 2000
+    assert automatic["r"][0] < 0.25
+
+
+@pytest.mark.parametrize("start", ["planted", "annealed"])
+@pytest.mark.parametrize("sweeps", [1, 2, 10])
+def test_a_few_sweeps_are_made_as_asked_and_are_not_enough(sweeps, start):
+    found = compute_point(gibbs, {**SMALL, "alpha_hat": 8, "sweeps": sweeps, "start": start})
+    assert found["sweeps_run"] == sweeps
+    assert not found["equilibrated"]
+
+
+def test_annealed_and_planted_chains_reach_one_state_on_one_instance():
+    planted, annealed = (samples(4, **SMALL, alpha_hat=1, start=s) for s in ("planted", "annealed"))
+    assert annealed["equilibrated"].all()
+    error = np.hypot(planted["eps_g_error"], annealed["eps_g_error"])
+    assert (abs(planted["eps_g"] - annealed["eps_g"]) < 4 * error).all()
+    assert error.max() < 0.006
+
+
+def test_a_state_with_training_errors_is_not_equilibrated():
+    point = {"L": 1, "branching": 9, "N": 64, "alpha_hat": 8, "start": "annealed", "sweeps": 600}
+    found = compute_point(gibbs, point)
+    assert found["train_error"] > 0.01
+    assert not found["equilibrated"]
+
+
+def test_students_and_starts_share_the_instance_and_samples_do_not(monkeypatch):
+    seen, real = [], protocol.draw_instance
+
+    def watch(rng, weights, *rest):
+        instance = real(rng, weights, *rest)
+        seen.append(weights.tobytes() + instance.patterns.tobytes())
+        return instance
+
+    monkeypatch.setattr(protocol, "draw_instance", watch)
+    point = {**SMALL, "zeta": 1, "alpha_hat": 2, "sweeps": 3}
+    for change in ({}, {"student": "free"}, {"start": "annealed"}, {"sweeps": 6}, {"sample": 1}):
+        compute_point(gibbs, point | change)
+    assert [each == seen[0] for each in seen] == [True, True, True, True, False]
+
+
+def test_the_free_student_is_not_trusted_near_the_transition():
+    teacher = Teacher([5], [4])
+    point = {"L": 1, "branching": 5, "zeta": 4}
+    critical = 5 * compute_point(installed_model("ucm.finite_critical"), point)["alpha_hat_c"]
+    for share, matched, free in [(0.3, 1, 1), (1.1, 0, math.nan), (4, 0, 0)]:
+        found = [protocol.consult_theory(teacher, share * critical, s) for s in ("matched", "free")]
+        np.testing.assert_equal([each.branch for each in found], [matched, free])
+
+
+def test_level_only_rescales_the_load():
+    found = samples(8, **SMALL, level=1, alpha_hat=3, sweeps=150)["eps_g"]
+    theory = compute_point(installed_model("ucm.finite"), {"L": 1, "branching": 3, "alpha_hat": 1})
+    assert found.mean() == pytest.approx(theory["eps_g"], rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"N": 2}, "N must be at least K"),
+        ({"L": 16, "branching": 999}, "N must be at least K"),
+        ({"zeta": 3}, "not positive definite"),
+        ({"branching": 4}, "odd"),
+        ({"level": 2}, "level"),
+    ],
+)
+def test_a_point_that_cannot_exist_is_invalid_whatever_its_size(change, reason):
+    point = {**SMALL, "alpha_hat": 1e9, **change}
+    with pytest.raises(Invalid, match=reason):
+        compute_point(gibbs, point)
+    assert compute(gibbs, point, memory=1e9).status[0] == Status.INVALID
+
+
+def test_a_point_too_large_for_the_worker_is_refused_unstarted():
+    results = compute(gibbs, {**SMALL, "N": 10_000, "alpha_hat": 1e6}, memory=8e9)
+    assert results.status[0] == Status.FAILED
+    assert "too large" in results.causes[0].key
+
+
+@pytest.mark.parametrize(("inputs", "alpha_hat"), [(32, 1500), (512, 30)])
+def test_the_declared_memory_covers_what_is_used(inputs, alpha_hat):
+    point = {**SMALL, "N": inputs, "alpha_hat": alpha_hat, "sweeps": 1}
+    compute_point(gibbs, point | {"N": 3})
+    tracemalloc.start()
+    try:
+        compute_point(gibbs, point)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    declared, fixed = (gibbs.memory([3], [0], 0, load, inputs) for load in (alpha_hat, 0))
+    assert 0.7 * (declared - fixed) < peak < declared
+
+
+def test_the_cost_grows_with_the_size_and_the_sweeps():
+    def cost(width=5, inputs=128, sweeps=0):
+        return gibbs.cost([width], [0], 0, 8, inputs, "matched", "planted", sweeps)
+
+    assert cost() < min(cost(width=9), cost(inputs=256) / 2, cost(sweeps=10**5) / 10)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 CPU")
+@pytest.mark.parametrize("features", ["+sse4.2", "+avx2,+fma"])
+def test_results_are_the_same_bits_at_every_vector_width(features, tmp_path):
+    if "+avx2" in features and "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no AVX2")
+    points = json.loads(pin_file("ucm.gibbs").read_text())["points"]
+    script = (
+        "import json, sys; from ucmdist.modelling import compute_point\n"
+        "from ucmdist.physics.ucm.gibbs.models import gibbs\n"
+        "found = [compute_point(gibbs, point) for point in json.loads(sys.argv[1])]\n"
+        "print(json.dumps([{k: v.tolist() for k, v in each.items()} for each in found]))"
+    )
+    settings = {
+        "NUMBA_CPU_NAME": "x86-64",
+        "NUMBA_CPU_FEATURES": features,
+        "UCMDIST_CACHE": str(tmp_path),
+        "OPENBLAS_NUM_THREADS": "2",
+    }
+    command = [sys.executable, "-c", script, json.dumps(points)]
+    printed = subprocess.check_output(command, env=os.environ | settings, cwd=ROOT)
+    for point, there in zip(points, json.loads(printed), strict=True):
+        np.testing.assert_equal(
+            {k: v.tolist() for k, v in compute_point(gibbs, point).items()}, there
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("row", "count"), [(2, 2), (6, 2), (1, 6), (10, 2), (13, 2)])
+def test_large_students_meet_the_reference_table(row, count):
+    with (ROOT / "tests/reference/ucm_finite.csv").open() as table:
+        case = list(csv.DictReader(table))[row]
+    expected = float(case.pop("eps_g"))
+    del case["phase"], case["eps_g_sem"]
+    found = samples(count, N=128, **{name: float(text) for name, text in case.items() if text})
+    assert found["equilibrated"].all()
+    assert found["eps_g"].mean() == pytest.approx(expected, rel=0.05)

@@ -1,0 +1,1 @@
+"""The models that ship with ucmdist. They plug in as those of any other package do."""

@@ -1,0 +1,182 @@
+"""The models `ucm.finite` and `ucm.finite_critical`."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.modelling import Dimension, Output, Parameter, model
+from ucmdist.physics.ucm.finite.branch import Unresolved
+from ucmdist.physics.ucm.finite.estimates import Estimate, describe, estimate, widen_near
+from ucmdist.physics.ucm.finite.phases import phases
+from ucmdist.physics.ucm.finite.sampling import Sampling
+from ucmdist.physics.ucm.parameters import ALPHA_HAT, BRANCHING, DEPTH, LAYER, LEVEL, ZETA
+from ucmdist.physics.ucm.tree import Teacher
+
+WIDEST = 1100
+
+DRAWS = Parameter(
+    "draws",
+    int,
+    default=4096,
+    description="Monte Carlo draws of the fields; each step halves the errors at 8 times the cost",
+    choices=(1024, 4096, 16384, 65536),
+)
+BRANCH = Dimension("branch", lambda L: L + 1, "lowest level that the state has learned", "$b$")
+
+_PARAMETERS = (DEPTH, replace(BRANCHING, maximum=WIDEST), ZETA, LEVEL, DRAWS)
+_SHAPE = ("L", "branching")
+_OF_A_STATE = (
+    Output("eps_g", "generalisation error", r"$\varepsilon_g$"),
+    Output("free_energy", "free energy per input component", "$f$"),
+    Output("q", "scaled overlap of two students, and of student and teacher", "$q$", [LAYER]),
+    Output("x", "learned share of the teacher's eigenspace", "$x$", [LAYER]),
+)
+
+
+def _with_errors(*outputs: Output) -> list[Output]:
+    errors = [
+        Output(f"{each.name}_error", f"standard error of {each.name}", dims=each.dims)
+        for each in outputs
+    ]
+    return [each for pair in zip(outputs, errors, strict=True) for each in pair]
+
+
+def _of_each_branch(output: Output) -> Output:
+    description = f"{output.description}, on each branch"
+    return Output(f"branch_{output.name}", description, output.symbol, [BRANCH, *output.dims])
+
+
+def _width(branching: Sequence[int]) -> int:
+    """K, or nothing for a tree that is refused before any work."""
+    width = math.prod(map(int, branching))
+    return width if width <= WIDEST else 0
+
+
+def _cost(L: int, branching: Sequence[int], draws: int) -> float:
+    """Of a teacher's first point: evaluations × noise draws × the time of one pass up the tree."""
+    units, nanoseconds = _width(branching), 20.0
+    if not units:
+        return 1e-4
+    for children in branching:
+        nanoseconds += units * (0.5 + 0.026 * math.log2(children) ** 2)
+        units //= children
+    return (5 + 20 * L) * 4 * draws**1.5 * nanoseconds * 1e-9
+
+
+def _memory(branching: Sequence[int], draws: int) -> float:
+    return 2e7 + 16 * draws * _width(branching)
+
+
+@model(
+    name="ucm.finite",
+    parameters=[*_PARAMETERS, ALPHA_HAT],
+    outputs=[
+        *_with_errors(*_OF_A_STATE),
+        Output("stable_branch", "branch of the lowest free energy", "$b$"),
+        *_with_errors(*map(_of_each_branch, _OF_A_STATE)),
+    ],
+    disorder=_SHAPE,
+    cost=_cost,
+    memory=_memory,
+)
+def finite(
+    L: int,
+    branching: Sequence[int],
+    zeta: Sequence[float],
+    level: int,
+    alpha_hat: float,
+    draws: int,
+    *,
+    disorder: np.random.Generator,
+) -> dict[str, Any]:
+    """The learning curve of a matched student of finite width: the stable state and all others."""
+    teacher = _teacher(branching, zeta)
+    load = teacher.load(alpha_hat, level)
+    found = phases(teacher, _sampling(draws, disorder))
+    stable = found.stable(load)
+    states = {stable.index: describe(stable, load)}
+    for index, branch in found.branches.items():
+        with suppress(Unresolved):
+            if branch is not stable and load >= branch.spinodal.mean():
+                states[index] = describe(branch, load)
+    results = widen_near(found.transitions, stable, load, states[stable.index])
+    for name, own in states[stable.index].items():
+        table: NDArray[np.float64] = np.full((2, L + 1, *np.shape(own.value)), np.nan)
+        for index, state in states.items():
+            table[:, index] = state[name]
+        results[f"branch_{name}"] = Estimate(*table)
+    return {"stable_branch": stable.index, **_flattened(results)}
+
+
+_OF_A_TRANSITION = (
+    Output("alpha_hat_s", "load at which a specialised state appears", r"$\hat\alpha_s$"),
+    Output("alpha_hat_c", "load at which it becomes stable", r"$\hat\alpha_c$"),
+    Output("eps_plateau", "generalisation error just before the drop", r"$\varepsilon_p$"),
+    Output("eps_c", "generalisation error just after the drop", r"$\varepsilon_c$"),
+    Output("q_c", "learned overlap λ x at this level just after the drop", "$q_c$"),
+)
+
+
+@model(
+    name="ucm.finite_critical",
+    parameters=_PARAMETERS,
+    outputs=[
+        *_with_errors(*_OF_A_TRANSITION),
+        Output("branch_before", "stable branch just before the drop"),
+        Output("branch_after", "stable branch just after the drop"),
+    ],
+    disorder=_SHAPE,
+    cost=_cost,
+    memory=_memory,
+)
+def finite_critical(
+    L: int,
+    branching: Sequence[int],
+    zeta: Sequence[float],
+    level: int,
+    draws: int,
+    *,
+    disorder: np.random.Generator,
+) -> dict[str, Any]:
+    """The transition at which a matched student of finite width specialises at `level`."""
+    teacher = _teacher(branching, zeta)
+    unit = teacher.load(1.0, level)
+    if level == L or branching[level] == 1:
+        return dict.fromkeys(finite_critical.outputs, math.nan)
+    sampling = _sampling(draws, disorder)
+    found = phases(teacher, sampling)
+    transition = found.transition(level)
+    before, after = (describe(b, transition.load) for b in (transition.before, transition.after))
+    learned = teacher.eigenvalues[level]
+    results = {
+        "alpha_hat_s": estimate(found.spinodal(level) / unit, sampling.bias),
+        "alpha_hat_c": estimate(transition.load / unit, sampling.bias),
+        "eps_plateau": before["eps_g"],
+        "eps_c": after["eps_g"],
+        "q_c": Estimate(*(learned * each[level] for each in after["x"])),
+    }
+    indices = {"branch_before": transition.before.index, "branch_after": transition.after.index}
+    return indices | _flattened(results)
+
+
+def _teacher(branching: Sequence[int], zeta: Sequence[float]) -> Teacher:
+    if not _width(branching):
+        raise ValueError(
+            f"the finite-width theory takes at most {WIDEST} first-layer units (K_1 ⋯ K_L); "
+            "ucm.critical and ucm.curve describe wider trees"
+        )
+    return Teacher(branching, zeta)
+
+
+def _sampling(draws: int, disorder: np.random.Generator) -> Sampling:
+    return Sampling(int(disorder.integers(2**63)), draws)
+
+
+def _flattened(results: dict[str, Estimate]) -> dict[str, Any]:
+    values = {name: each.value for name, each in results.items()}
+    return values | {f"{name}_error": each.error for name, each in results.items()}

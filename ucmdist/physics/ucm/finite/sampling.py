@@ -1,0 +1,70 @@
+"""The random numbers, which depend on the tree's width alone, in independent batches."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.physics.ucm.finite.integrands import Doubles
+from ucmdist.physics.ucm.finite.medians import Floats
+
+BATCHES = 16
+_POOL = 1 << 14
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Names one set of random numbers, with `draws` of ω in all."""
+
+    seed: int
+    draws: int
+
+    @property
+    def inner(self) -> int:
+        """Draws of noise for each ω. The bias goes as 1 / inner², faster than the errors."""
+        return 4 * math.isqrt(self.draws)
+
+    @property
+    def bias(self) -> float:
+        """The relative error that all batches share: of interpolation, and of finite `inner`."""
+        return 2e-4 + 4e-4 * (256 / self.inner) ** 2
+
+    def finer(self) -> "Sampling":
+        return Sampling(self.seed, 4 * self.draws)
+
+
+class Batch(NamedTuple):
+    """One row per draw of ω. Each unit reads its noise from a random place in `pool`."""
+
+    white: Floats
+    node_shifts: Doubles
+    pool: Floats
+    offsets: NDArray[np.uint16]
+
+
+def standard_error(by_batch: Doubles) -> Doubles:
+    return by_batch.std(axis=0, ddof=1) / np.sqrt(len(by_batch))
+
+
+@lru_cache(maxsize=2)
+def batches(width: int, sampling: Sampling) -> list[Batch]:
+    from scipy.special import ndtri
+    from scipy.stats.qmc import Sobol
+
+    rng, rows = np.random.default_rng(sampling.seed), sampling.draws // BATCHES
+    quantiles = ndtri((np.arange(_POOL) + 0.5) / _POOL)
+    quantiles = (quantiles / quantiles.std()).astype(np.float32)
+
+    def batch() -> Batch:
+        uniform = Sobol(width + 1, rng=rng).random(rows) + 2.0**-31  # Never exactly zero.
+        return Batch(
+            white=ndtri(uniform[:, :width]).astype(np.float32),
+            node_shifts=uniform[:, width].copy(),
+            pool=np.resize(rng.permutation(quantiles), _POOL + sampling.inner),
+            offsets=rng.integers(_POOL, size=(rows, width), dtype=np.uint16),
+        )
+
+    return [batch() for _ in range(BATCHES)]

@@ -1,0 +1,97 @@
+"""One learning problem: a teacher's weights, its examples, and the student's prior."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.physics.jit import kernel
+from ucmdist.physics.ucm.gibbs.network import Indices, evaluate, parents_of
+from ucmdist.physics.ucm.gibbs.patterns import (
+    WORD,
+    Bits,
+    Singles,
+    aligned_zeros,
+    padded,
+    random_patterns,
+    word_masks,
+)
+from ucmdist.physics.ucm.tree import Teacher
+
+Doubles = NDArray[np.float64]
+
+_DRAWN_AT_ONCE = 4096
+
+
+class Instance(NamedTuple):
+    """What the chains of one point share. The labels are folded into the patterns: all are +1."""
+
+    inputs: int
+    examples: int
+    patterns: Bits
+    parents: Indices
+    precision: Doubles
+    """Λ: across the units, each input's weights have the prior N(0, Λ⁻¹)."""
+
+
+def function_of_overlaps(teacher: Teacher, values: Doubles) -> Doubles:
+    """The matrix with the eigenspaces of Ω and these eigenvalues; exactly I if they are all 1."""
+    shares = np.diff(values, prepend=0) / teacher.block_sizes
+    return np.cumsum(shares[::-1])[::-1][teacher.ancestor_levels()]
+
+
+def spectrum(teacher: Teacher) -> Doubles:
+    """The eigenvalues of Ω, with a harmless 1 for those whose eigenspace is empty."""
+    return np.where(teacher.multiplicities > 0, teacher.eigenvalues, 1.0)
+
+
+@kernel
+def _orthogonalise(rows: Doubles) -> None:
+    """Gram–Schmidt, to the length √N. Plain loops round alike on every CPU, as LAPACK does not."""
+    inputs = rows.shape[1]
+    for row in range(len(rows)):
+        for earlier in range(row + 1):
+            overlap = 0.0
+            for i in range(inputs):
+                overlap += rows[row, i] * rows[earlier, i] / inputs
+            share = overlap if earlier < row else 1 - 1 / math.sqrt(overlap)
+            for i in range(inputs):
+                rows[row, i] -= share * rows[earlier, i]
+
+
+def draw_weights(
+    rng: np.random.Generator, teacher: Teacher, inputs: int, *, exact: bool
+) -> Singles:
+    """Weights with the overlaps Ω: exactly, or on average, as a draw from the matched prior."""
+    white = rng.standard_normal((teacher.width, inputs))
+    if exact:
+        _orthogonalise(white)
+    root = function_of_overlaps(teacher, np.sqrt(spectrum(teacher)))
+    weights = np.zeros((teacher.width, WORD * len(word_masks(inputs))), np.float32)
+    for unit, mixture in enumerate(root):
+        weights[unit, :inputs] = (mixture[:, None] * white).sum(axis=0)
+    return weights
+
+
+def draw_instance(
+    rng: np.random.Generator, weights: Singles, inputs: int, examples: int, prior: Teacher
+) -> Instance:
+    """Examples labelled by `weights`, for a student whose prior has the overlaps of `prior`.
+
+    The tree is an odd function, so folding the labels in equals keeping the patterns labelled +1.
+    """
+    parents = parents_of(prior)
+    patterns = aligned_zeros((len(word_masks(inputs)), padded(examples)), np.uint32)
+    batch = min(padded(2 * examples), _DRAWN_AT_ONCE)
+    sums = aligned_zeros((len(parents) + 1, batch))
+    found = 0
+    while found < examples:
+        drawn = random_patterns(rng, inputs, batch)
+        evaluate(weights, inputs, parents, drawn, sums)
+        kept = drawn[:, sums[-1] > 0][:, : examples - found]
+        patterns[:, found : found + kept.shape[1]] = kept
+        found += kept.shape[1]
+    return Instance(
+        inputs, examples, patterns, parents, function_of_overlaps(prior, 1 / spectrum(prior))
+    )

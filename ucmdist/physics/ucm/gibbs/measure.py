@@ -1,0 +1,109 @@
+"""Measure a stretch of two chains: how far they are from the teacher, each other and their past."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from ucmdist.physics.ucm.gibbs.instance import Doubles, Instance
+from ucmdist.physics.ucm.gibbs.network import evaluate
+from ucmdist.physics.ucm.gibbs.overlaps import aligned, block_sums, cosines
+from ucmdist.physics.ucm.gibbs.patterns import Singles, aligned_zeros, random_patterns
+from ucmdist.physics.ucm.tree import Teacher
+
+TESTS_AT_ONCE = 2048
+BATCHES = 8
+"""Errors come from the scatter of this many consecutive batches of a series."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Pairs of networks, with the snapshot as the first axis."""
+
+    disagreement: Doubles
+    """The share of fresh test patterns on which the two differ."""
+    overlaps: Doubles
+    """The `block_sums` of their aligned overlaps, as a further axis."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Each snapshot of the first half is paired with the one half a stretch later."""
+
+    to_teacher: Comparison
+    """[snapshot, half, chain]"""
+    to_own_past: Comparison
+    """[snapshot, chain]"""
+    to_other_past: Comparison
+    """[snapshot, chain]"""
+    own_overlaps: Doubles
+    """The `block_sums` among each student's own units: [snapshot, half, chain, level]."""
+
+
+# Per snapshot, networks 0 and 1 are the chains early, 2 and 3 the chains late, and 4 the teacher.
+_FIRST = [4, 4, 4, 4, 0, 1, 1, 0]
+_SECOND = [0, 1, 2, 3, 2, 3, 2, 3]
+
+
+def measure(
+    tree: Teacher, target: Singles, instance: Instance, path: Singles, rng: np.random.Generator
+) -> Stretch:
+    """`path` holds the weights as [half, snapshot, chain], and `target` those of the teacher."""
+    count, levels = path.shape[1], tree.depth + 1
+    disagreement, overlaps = np.empty((count, len(_FIRST))), np.empty((count, len(_FIRST), levels))
+    own = np.empty((count, 2, 2, levels))
+    for snapshot in range(count):
+        networks = [*path[0, snapshot], *path[1, snapshot], target]
+        disagreement[snapshot] = _disagreements(instance, networks, rng)
+        for pair, (first, second) in enumerate(zip(_FIRST, _SECOND, strict=True)):
+            matrix = aligned(networks[first], networks[second], tree)
+            overlaps[snapshot, pair] = block_sums(matrix, tree)
+        for half, chain in product(range(2), repeat=2):
+            student = path[half, snapshot, chain]
+            own[snapshot, half, chain] = block_sums(cosines(student, student), tree)
+    return Stretch(
+        Comparison(disagreement[:, :4].reshape(-1, 2, 2), overlaps[:, :4].reshape(own.shape)),
+        Comparison(disagreement[:, 4:6], overlaps[:, 4:6]),
+        Comparison(disagreement[:, 6:], overlaps[:, 6:]),
+        own,
+    )
+
+
+def _disagreements(
+    instance: Instance, networks: Sequence[Singles], rng: np.random.Generator
+) -> Doubles:
+    # ε_g falls as NK/P, so about 2P tests keep their noise near that of the student itself.
+    rounds = 1 + 2 * instance.examples // TESTS_AT_ONCE
+    sums = aligned_zeros((len(instance.parents) + 1, TESTS_AT_ONCE))
+    outputs, counts = np.empty((len(networks), TESTS_AT_ONCE), bool), np.zeros(len(_FIRST))
+    for _ in range(rounds):
+        tests = random_patterns(rng, instance.inputs, TESTS_AT_ONCE)
+        for weights, output in zip(networks, outputs, strict=True):
+            evaluate(weights, instance.inputs, instance.parents, tests, sums)
+            np.greater(sums[-1], 0, out=output)
+        counts += [np.count_nonzero(pair) for pair in outputs[_FIRST] != outputs[_SECOND]]
+    return counts / (rounds * TESTS_AT_ONCE)
+
+
+def mean_and_error(series: Doubles) -> tuple[Doubles, Doubles]:
+    """Over the first axis, whose length is a multiple of the number of batches."""
+    batches = series.reshape(BATCHES, -1, *series.shape[1:]).mean(axis=1)
+    return batches.mean(axis=0), _standard_error(batches)
+
+
+def _standard_error(parts: Doubles) -> Doubles:
+    return parts.std(axis=0, ddof=1) / np.sqrt(len(parts))
+
+
+def pooled(series: Doubles) -> tuple[Doubles, Doubles]:
+    """The mean of a series [snapshot, half, chain] and its error.
+
+    Batches in order of time miss slow modes. The halves show those, and only the gap between the
+    chains shows any that outlast the stretch. Both are noisy, so the largest of the three counts.
+    """
+    in_order = series.mean(axis=2).swapaxes(0, 1)
+    mean, error = mean_and_error(in_order.reshape(-1, *in_order.shape[2:]))
+    for parts in (series.mean(axis=0).reshape(-1, *mean.shape), series.mean(axis=(0, 1))):
+        error = np.maximum(error, _standard_error(parts))
+    return mean, error

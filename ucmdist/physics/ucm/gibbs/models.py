@@ -1,0 +1,115 @@
+"""The model `ucm.gibbs`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ucmdist.modelling import Output, Parameter, model
+from ucmdist.physics.ucm.gibbs.measure import Stretch, pooled
+from ucmdist.physics.ucm.gibbs.overlaps import by_layer
+from ucmdist.physics.ucm.gibbs.protocol import Experiment
+from ucmdist.physics.ucm.gibbs.resources import cost, memory, pose
+from ucmdist.physics.ucm.parameters import ALPHA_HAT, BRANCHING, DEPTH, LAYER, LEVEL, STUDENT, ZETA
+from ucmdist.physics.ucm.tree import Teacher
+
+INPUTS = Parameter("N", int, description="inputs", symbol="$N$", minimum=2, maximum=2**16)
+START = Parameter(
+    "start",
+    str,
+    default="planted",
+    description="planted: the chains start at the teacher; annealed: at random, and are cooled",
+    choices=("planted", "annealed"),
+)
+SWEEPS = Parameter(
+    "sweeps",
+    int,
+    default=0,
+    description="sweeps of each chain, the last third measured; 0: until the diagnostics agree",
+    minimum=0,
+    maximum=10**8,
+)
+
+_MEASURED = (
+    Output("eps_g", "generalisation error", r"$\varepsilon_g$"),
+    Output("r", "scaled overlap of student and teacher, aligned", "$r$", [LAYER]),
+    Output("q", "scaled overlap of two students, aligned", "$q$", [LAYER]),
+    Output("t", "scaled overlap of a student's own units", "$t$", [LAYER]),
+    Output("r_total", "sum of all student–teacher overlaps over K", r"$\sum_{jk} R_{jk}/K$"),
+)
+_ERRORS = [
+    Output(
+        f"{each.name}_error", f"Monte Carlo error of {each.name} on this instance", dims=each.dims
+    )
+    for each in _MEASURED
+]
+_DIAGNOSTICS = (
+    Output("train_error", "share of the examples that the student gets wrong", r"$\varepsilon_t$"),
+    Output("equilibrated", "1 if every diagnostic says that this is the stable Gibbs state"),
+    Output("retention", "how much nearer a chain is to its own past than to the other's"),
+    Output("drift", "gap between the halves of the burn-in's last stretch"),
+    Output("chain_gap", "gap between the two chains"),
+    Output("r_q_gap", "r − q, in standard deviations of r"),
+    Output("stable_branch", "branch that the finite-width theory calls stable; NaN if in doubt"),
+    Output("on_stable_branch", "1 if both chains are on that branch"),
+    Output("sweeps_run", "sweeps that each chain made"),
+    Output("refused_share", "share of the moves undone because of rounding"),
+)
+
+
+@model(
+    name="ucm.gibbs",
+    version=2,
+    parameters=[DEPTH, BRANCHING, ZETA, LEVEL, ALPHA_HAT, INPUTS, STUDENT, START, SWEEPS],
+    outputs=[*_MEASURED, *_ERRORS, *_DIAGNOSTICS],
+    disorder=["L", "branching", "zeta", "level", "alpha_hat", "N"],
+    cost=cost,
+    memory=memory,
+)
+def gibbs(
+    L: int,
+    branching: Sequence[int],
+    zeta: Sequence[float],
+    level: int,
+    alpha_hat: float,
+    N: int,
+    student: str,
+    start: str,
+    sweeps: int,
+    *,
+    disorder: np.random.Generator,
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    """Students with N inputs, sampled from those that make no error on a random teacher's examples.
+
+    Use only the results that are `equilibrated`.
+    """
+    teacher, examples = pose(branching, zeta, level, alpha_hat, N)
+    experiment = Experiment(teacher, N, examples, student, start, disorder, rng)
+    verdict = experiment.run_for(sweeps) if sweeps else experiment.run_until_equilibrated()
+    tried, refused, _ = np.sum([walker.chain.tally for walker in experiment.walkers], axis=0)
+    return {
+        **_estimates(verdict.measured.stretch, teacher),
+        **verdict.trial.mixing._asdict(),
+        "train_error": verdict.measured.train_error,
+        "equilibrated": verdict.equilibrated,
+        "r_q_gap": verdict.measured.r_q_gap,
+        "stable_branch": experiment.theory.branch,
+        "on_stable_branch": verdict.trial.on_stable_branch and verdict.measured.on_stable_branch,
+        "sweeps_run": experiment.walkers[0].sweeps,
+        "refused_share": refused / tried,
+    }
+
+
+def _estimates(stretch: Stretch, teacher: Teacher) -> dict[str, Any]:
+    series = {
+        "eps_g": stretch.to_teacher.disagreement,
+        "r": by_layer(stretch.to_teacher.overlaps, teacher),
+        "q": by_layer(stretch.to_other_past.overlaps[:, None], teacher),
+        "t": by_layer(stretch.own_overlaps, teacher),
+        "r_total": stretch.to_teacher.overlaps[..., -1] / teacher.width,
+    }
+    estimates = {}
+    for name, values in series.items():
+        estimates[name], estimates[f"{name}_error"] = pooled(values)
+    return estimates

@@ -1,0 +1,77 @@
+"""A tree of sign units, evaluated on many patterns at once.
+
+Nodes are numbered layer by layer: first the K units that have weights, and last the output. An
+array of *sums* [node, pattern] holds the fields of the former and the votes of the others.
+"""
+
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.physics.jit import kernel
+from ucmdist.physics.ucm.gibbs import lanes
+from ucmdist.physics.ucm.gibbs.lanes import LANES, Lanes, load, store, where
+from ucmdist.physics.ucm.gibbs.patterns import Bits, Singles, lean_kernel, project
+from ucmdist.physics.ucm.tree import Teacher
+
+Indices = NDArray[np.int64]
+
+
+def parents_of(teacher: Teacher) -> Indices:
+    """The parent of every node but the output."""
+    widths = [teacher.width // size for size in teacher.block_sizes[:-1]]
+    layers = zip(widths, accumulate(widths), teacher.branching, strict=True)
+    return np.concatenate([end + np.arange(width) // children for width, end, children in layers])
+
+
+@kernel(inline="always")
+def _sign(sums: Lanes) -> Lanes:
+    return where(sums > 0, 1, -1)
+
+
+@lean_kernel
+def evaluate(
+    weights: Singles, inputs: int, parents: Indices, patterns: Bits, sums: Singles
+) -> None:
+    count = patterns.shape[1]
+    for unit in range(len(weights)):
+        project(weights[unit], inputs, patterns, count, sums[unit])
+    sums[len(weights) :] = 0
+    for node, parent in enumerate(parents):
+        for start in range(0, count, LANES):
+            vote = _sign(load(sums, (node, start)))
+            store(sums, (parent, start), load(sums, (parent, start)) + vote)
+
+
+@kernel(inline="always")
+def pivotal(parents: Indices, sums: Singles, unit: int, start: int) -> int:
+    """One bit each for 16 patterns: is it the unit that decides, since all its rivals tie?"""
+    node, found = unit, 0xFFFF
+    while node < len(parents):
+        vote = _sign(load(sums, (node, start)))
+        node = parents[node]
+        found &= lanes.bits_of(load(sums, (node, start)) == vote)
+    return found
+
+
+@lean_kernel
+def set_fields(parents: Indices, sums: Singles, unit: int, fields: Singles) -> None:
+    """Give one unit new fields, and pass the change up the tree."""
+    for start in range(0, len(fields), LANES):
+        node, old, new = unit, load(sums, (unit, start)), load(fields, start)
+        store(sums, (unit, start), new)
+        while node < len(parents):
+            node, change = parents[node], _sign(new) - _sign(old)
+            old = load(sums, (node, start))
+            new = old + change
+            store(sums, (node, start), new)
+
+
+@lean_kernel
+def count_errors(sums: Singles, count: int) -> int:
+    """The outputs that are not +1, among the first `count`."""
+    errors = 0
+    for output in sums[-1, :count]:
+        errors += output < 0
+    return errors

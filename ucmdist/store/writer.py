@@ -1,0 +1,155 @@
+"""The one thread that writes results, so that a slow disk keeps no worker waiting."""
+
+import queue
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from time import monotonic
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.modelling import Cause, Results, Status
+from ucmdist.store.disk import writing
+from ucmdist.store.lock import StoreLock
+from ucmdist.store.provenance import add_dependencies
+from ucmdist.store.store import Store
+from ucmdist.sweep.chunks import Chunk
+from ucmdist.sweep.embedding import Embedding
+from ucmdist.sweep.grid import Points
+
+_FLUSH_SECONDS = 1.0
+_CHUNKS_IN_MEMORY = 3
+_LONGEST_BACKLOG = 12_000_000
+
+
+class Writer:
+    """A context. Whatever ends it, the results that it was given reach the disk first."""
+
+    def __init__(self, store: Store, lock: StoreLock, itself: Embedding) -> None:
+        self._store, self._lock, self._itself = store, lock, itself
+        self._inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._chunks: dict[int, tuple[Chunk, Results]] = {}
+        self._changed: set[int] = set()
+        self._numbers: dict[Cause, int] = {}
+        self._given = self._taken = 0
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._run, name="ucmdist-writer")
+
+    def __enter__(self) -> "Writer":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._inbox.put(None)
+        self._thread.join()
+        self.check()
+
+    def put(self, points: Points, results: Results) -> None:
+        self._given += results.nbytes
+        self._inbox.put(partial(self._apply, points, results))
+
+    def rest_on(self, dependencies: Mapping[str, str]) -> None:
+        """Say what the results that come next were made from. If it is not what the store's were
+        made from, the writer stops before it writes them.
+        """
+        self._inbox.put(partial(add_dependencies, self._store, dependencies))
+
+    @property
+    def behind(self) -> bool:
+        return self._given - self._taken > _LONGEST_BACKLOG
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def _run(self) -> None:
+        try:
+            with writing(self._store.path):
+                spread_at = monotonic() + 5 * _FLUSH_SECONDS
+                going = True
+                while going:
+                    going = self._receive(until=monotonic() + _FLUSH_SECONDS)
+                    self._flush()
+                    if self._itself.has_repeats and (not going or monotonic() > spread_at):
+                        began = monotonic()
+                        self._spread()
+                        spread_at = monotonic() + max(5.0, 20 * (monotonic() - began))
+        except Exception as error:
+            self._error = error
+
+    def _receive(self, until: float) -> bool:
+        """False once there is no more to come."""
+        while (left := until - monotonic()) > 0:
+            try:
+                item = self._inbox.get(timeout=left)
+            except queue.Empty:
+                break
+            if item is None:
+                return False
+            item()
+        return True
+
+    def _apply(self, points: Points, results: Results) -> None:
+        if results.causes:
+            numbers = np.array([self._number_of(cause) for cause in results.causes], np.int16)
+            results = replace(results, cause=numbers[results.cause])
+        for chunk, rows in self._store.chunking.group(points):
+            held = self._open(chunk)
+            held.put(_compact(points[rows] - chunk.start), results[rows])
+            self._changed.add(chunk.start)
+            if not _may_change(held.status).any():
+                self._close(chunk.start)
+        self._taken += results.nbytes
+
+    def _number_of(self, cause: Cause) -> int:
+        if cause not in self._numbers:
+            self._lock.check()
+            self._numbers[cause] = self._store.number_of(cause)
+        return self._numbers[cause]
+
+    def _open(self, chunk: Chunk) -> Results:
+        held = self._chunks.pop(chunk.start, None)
+        if held is None and len(self._chunks) >= _CHUNKS_IN_MEMORY:
+            self._close(next(iter(self._chunks)))  # The one that was used longest ago.
+        self._chunks[chunk.start] = held or (chunk, self._store.read(chunk))
+        return self._chunks[chunk.start][1]
+
+    def _close(self, start: int) -> None:
+        self._save(start)
+        del self._chunks[start]
+
+    def _save(self, start: int) -> None:
+        if start in self._changed:
+            self._lock.check()
+            self._store.write(*self._chunks[start])
+            self._changed.remove(start)
+
+    def _flush(self) -> None:
+        for start in list(self._changed):
+            self._save(start)
+
+    def _spread(self) -> None:
+        """Copy results into the cells that repeat their point."""
+        for chunk in self._store.chunking:
+            status = self._store.read_chunk("status", chunk)
+            source = self._itself.locate(chunk)
+            repeats = source != np.arange(chunk.start, chunk.start + chunk.size)
+            rows = np.flatnonzero(repeats & _may_change(status))
+            found = self._store.gather(source[rows])
+            news = np.isin(found.status, (Status.DONE, Status.FAILED, Status.INVALID))
+            if (news & (found.status != status[rows])).any():
+                self._open(chunk).put(rows[news], found[news])
+                self._changed.add(chunk.start)
+                self._save(chunk.start)
+
+
+def _may_change(status: NDArray[np.int8]) -> NDArray[np.bool_]:
+    return (status == Status.PENDING.value) | (status == Status.FAILED.value)
+
+
+def _compact(rows: Points) -> Points | slice:
+    """Consecutive rows as a slice, which copies several times faster."""
+    consecutive = rows[-1] - rows[0] == len(rows) - 1 and bool((rows[1:] > rows[:-1]).all())
+    return slice(rows[0], rows[-1] + 1) if consecutive else rows
