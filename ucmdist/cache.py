@@ -1,6 +1,8 @@
 """Where compiled code is kept between runs."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -20,3 +22,15 @@ def cache_folder(key: str) -> Path | None:
     except OSError:
         return None
     return root / key if os.access(root / key, os.W_OK) else None
+
+
+@contextmanager
+def numba_cache(folder: Path) -> Iterator[None]:
+    """Functions whose caching is switched on inside this block keep their code in `folder`."""
+    from numba import config
+
+    usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = usual

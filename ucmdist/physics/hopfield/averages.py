@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 
 # The trapezoid rule converges like exp(−π² / step) when the step is measured in units of T.
 _STEP = 0.22

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.dynamics import below, copy_spins, relax, set_fields
 from ucmdist.physics.hopfield.lanes import LANES, lane_sum, like, load, store
 from ucmdist.physics.hopfield.network import Integers, Network, Spins, hebb_sums
-from ucmdist.physics.jit import kernel
 
 NIGHT = 256
 """The most dreams between two checks that the couplings have room to grow."""

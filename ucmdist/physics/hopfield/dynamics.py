@@ -8,9 +8,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.lanes import LANES, count_ones, lane_sum, like, load, sign_bits, store
 from ucmdist.physics.hopfield.network import Integers, Spins
-from ucmdist.physics.jit import kernel
 
 _ONE, _BYTE = np.uint64(1), np.uint64(255)
 _BITS_OF_BYTE = np.arange(256)[:, None] >> np.arange(8) & 1

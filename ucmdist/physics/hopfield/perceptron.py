@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.gardner import gardner_margin
 from ucmdist.physics.hopfield.lanes import LANES, like, load, store
 from ucmdist.physics.hopfield.network import Integers, Reals, Spins, aligned_zeros, hebb_sums
-from ucmdist.physics.jit import kernel
 
 SEARCH_RATE, SEARCH_STEPS, SEARCH_RESOLUTION = 1.0, 1500, 0.005
 """What defines the largest margin."""

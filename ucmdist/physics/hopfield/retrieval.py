@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ucmdist.modelling.statistics import standard_error
 from ucmdist.physics.hopfield.dynamics import final_overlaps
 from ucmdist.physics.hopfield.network import Integers, Network, Reals, Spins
 
@@ -72,5 +73,4 @@ def _crossing(flips: Integers, share: Reals) -> float:
 
 
 def _mean_and_error(values: Reals) -> tuple[float, float]:
-    error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else math.nan
-    return values.mean(), error
+    return values.mean(), standard_error(values)

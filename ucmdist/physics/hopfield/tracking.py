@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.dreams import Sleeper
 from ucmdist.physics.hopfield.lanes import LANES, like, load, minimum, store
 from ucmdist.physics.hopfield.network import Integers, Reals, Spins, aligned_zeros
-from ucmdist.physics.jit import kernel
 
 
 class Tracker:

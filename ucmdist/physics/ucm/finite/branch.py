@@ -12,9 +12,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ucmdist.modelling.statistics import standard_error
 from ucmdist.physics.ucm.finite.averages import averages
 from ucmdist.physics.ucm.finite.integrands import ENTROPY, ERROR, INFORMATION, Doubles
-from ucmdist.physics.ucm.finite.sampling import BATCHES, Sampling, standard_error
+from ucmdist.physics.ucm.finite.sampling import BATCHES, Sampling
 from ucmdist.physics.ucm.tree import Teacher
 
 # A node's columns are the logarithms of ε_g, S, α and the s_m that are not zero.

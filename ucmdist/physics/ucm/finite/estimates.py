@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ucmdist.modelling.statistics import standard_error
 from ucmdist.physics.ucm.finite.branch import Branch, State
 from ucmdist.physics.ucm.finite.integrands import Doubles
 from ucmdist.physics.ucm.finite.phases import Transition, weight_information
-from ucmdist.physics.ucm.finite.sampling import BATCHES, standard_error
+from ucmdist.physics.ucm.finite.sampling import BATCHES
 from ucmdist.physics.ucm.tree import Teacher
 
 _NO_LOAD = 1e-30

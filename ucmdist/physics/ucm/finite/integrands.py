@@ -10,7 +10,7 @@ import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.finite.medians import Floats, Wiring, Workspace, noisy_margins
 
 ERROR, ENTROPY, INFORMATION = range(3)

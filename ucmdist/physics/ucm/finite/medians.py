@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 
 Floats = NDArray[np.float32]
 

@@ -45,10 +45,6 @@ class Batch(NamedTuple):
     offsets: NDArray[np.uint16]
 
 
-def standard_error(by_batch: Doubles) -> Doubles:
-    return by_batch.std(axis=0, ddof=1) / np.sqrt(len(by_batch))
-
-
 @lru_cache(maxsize=2)
 def batches(width: int, sampling: Sampling) -> list[Batch]:
     from scipy.special import ndtri

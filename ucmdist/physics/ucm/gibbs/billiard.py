@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.gibbs import lanes
 from ucmdist.physics.ucm.gibbs.lanes import LANES, Lanes, fma, load, store, where
 from ucmdist.physics.ucm.gibbs.patterns import (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.gibbs.network import Indices, evaluate, parents_of
 from ucmdist.physics.ucm.gibbs.patterns import (
     WORD,

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from ucmdist.modelling.statistics import standard_error
 from ucmdist.physics.ucm.gibbs.instance import Doubles, Instance
 from ucmdist.physics.ucm.gibbs.network import evaluate
 from ucmdist.physics.ucm.gibbs.overlaps import aligned, block_sums, cosines
@@ -89,11 +90,7 @@ def _disagreements(
 def mean_and_error(series: Doubles) -> tuple[Doubles, Doubles]:
     """Over the first axis, whose length is a multiple of the number of batches."""
     batches = series.reshape(BATCHES, -1, *series.shape[1:]).mean(axis=1)
-    return batches.mean(axis=0), _standard_error(batches)
-
-
-def _standard_error(parts: Doubles) -> Doubles:
-    return parts.std(axis=0, ddof=1) / np.sqrt(len(parts))
+    return batches.mean(axis=0), standard_error(batches)
 
 
 def pooled(series: Doubles) -> tuple[Doubles, Doubles]:
@@ -105,5 +102,5 @@ def pooled(series: Doubles) -> tuple[Doubles, Doubles]:
     in_order = series.mean(axis=2).swapaxes(0, 1)
     mean, error = mean_and_error(in_order.reshape(-1, *in_order.shape[2:]))
     for parts in (series.mean(axis=0).reshape(-1, *mean.shape), series.mean(axis=(0, 1))):
-        error = np.maximum(error, _standard_error(parts))
+        error = np.maximum(error, standard_error(parts))
     return mean, error

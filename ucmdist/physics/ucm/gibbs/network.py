@@ -9,7 +9,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.gibbs import lanes
 from ucmdist.physics.ucm.gibbs.lanes import LANES, Lanes, load, store, where
 from ucmdist.physics.ucm.gibbs.patterns import Bits, Singles, lean_kernel, project

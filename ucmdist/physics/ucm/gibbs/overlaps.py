@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.gibbs.instance import Doubles
 from ucmdist.physics.ucm.gibbs.network import Indices
 from ucmdist.physics.ucm.gibbs.patterns import Singles

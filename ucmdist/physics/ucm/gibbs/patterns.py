@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.gibbs.lanes import (
     LANES,
     floats,

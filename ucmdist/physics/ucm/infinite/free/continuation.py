@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.infinite.free.equations import (
     NO_STATE,
     State,

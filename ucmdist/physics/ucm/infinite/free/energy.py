@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 
 _STEP, _REACH = 0.4, 9.0
 """The trapezoid rule's, in widths of the integrand's narrowest and widest factor."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.infinite.free.energy import Overlap, energy
 from ucmdist.physics.ucm.infinite.free.layers import C, Floats, angle, climb, descend, from_odds
 

@@ -1,6 +1,6 @@
 """Linear algebra for a few unknowns. Unlike LAPACK under Numba, it passes NaN on, never raises."""
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.infinite.free.layers import Floats
 
 

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ucmdist.physics.jit import kernel
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.ucm.infinite.free.equations import (
     NO_STATE,
     State,

@@ -14,7 +14,7 @@ from numba.core import codegen
 from numba.extending import lower_builtin, register_jitable, type_callable
 from numpy.typing import NDArray
 
-from ucmdist.physics.jit import Function
+from ucmdist.modelling.jit import Function
 from ucmdist.physics.vectors import Emit, Vector, each_lane, loader, lowering
 from ucmdist.physics.vectors import store as store
 

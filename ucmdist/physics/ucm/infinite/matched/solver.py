@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.physics.jit import Function, kernel
+from ucmdist.modelling.jit import Function, kernel
 from ucmdist.physics.ucm.infinite.matched.branch import (
     ROWS_PER_LAYER,
     Table,

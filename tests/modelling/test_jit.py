@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from ucmdist.modelling.jit import kernel
+
+FILES = {
+    "plugin/__init__.py": "",
+    "plugin/factor.txt": "2",
+    "plugin/helper.py": """
+from numba.extending import overload
+def shift(x): ...
+overload(shift)(lambda x: lambda x: x + 10)
+""",
+    "plugin/main.py": """
+from pathlib import Path
+import other
+from ucmdist.modelling.jit import kernel
+from .helper import shift
+
+@kernel(cache=True)
+def f(x):
+    return other.g(shift(FACTOR * x))
+
+FACTOR = int(Path(__file__).with_name("factor.txt").read_text())
+""",
+    "other.py": "import numba\ng = numba.njit(lambda x: x + 100)",
+}
+
+
+@pytest.fixture
+def call(folder):
+    """Calls the kernel in a fresh process: its result, and whether it came from the cache."""
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    environment = os.environ | {"UCMDIST_CACHE": str(folder / "cache")}
+    script = "from plugin.main import f; print(f(1), len(f.stats.cache_hits))"
+    command = [sys.executable, "-B", "-c", script]
+    return lambda: tuple(map(int, subprocess.check_output(command, env=environment).split()))
+
+
+def test_a_packages_kernel_is_cached_until_something_that_it_uses_changes(folder, call):
+    assert [call(), call()] == [(112, False), (112, True)]
+    for name, old, new, expected in [
+        ("plugin/helper.py", "10", "20", 122),
+        ("plugin/factor.txt", "2", "3", 123),
+        ("other.py", "100", "200", 223),
+    ]:
+        (folder / name).write_text(FILES[name].replace(old, new))
+        assert call() == (expected, False)
+
+
+def test_a_kernel_without_a_file_is_compiled_afresh():
+    for factor in (2, 3):
+        cell = {"__name__": "__main__", "kernel": kernel, "FACTOR": factor}
+        exec("f = kernel(lambda x: FACTOR / x)", cell)
+        assert (cell["f"](1.0), cell["f"](0.0)) == (factor, float("inf"))

@@ -1,0 +1,153 @@
+"""Compile kernels with Numba, behind a disk cache that cannot go stale.
+
+Numba notices a change only in a kernel's own file. Here the cache folder is named after all that
+goes into the compiled code: sources, the values of globals, the Numba version and the CPU.
+"""
+
+import hashlib
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar, overload
+
+import numba
+import numpy as np
+from llvmlite import binding
+
+from ucmdist.cache import cache_folder, numba_cache
+from ucmdist.modelling.imports import find_module, reachable, source_text
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_DEFAULTS = {"nogil": True, "error_model": "numpy"}
+_LIBRARIES = {"llvmlite", "numba", "numpy", "scipy", *sys.stdlib_module_names}
+"""Numba brings its own code for what kernels use of these, so their source does not count."""
+_choosing_folder = threading.Lock()
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(**options: Any) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """Compile a function as `numba.njit` does, and keep the code between runs where that is safe.
+
+    Write `@kernel` or `@kernel(fastmath=True)`. A kernel of an installed package is compiled
+    again when a source of that package that its module imports has changed, or a function or
+    global that it uses, Numba or the CPU. One in a model file or a notebook is compiled once in
+    each process.
+
+    Args:
+        function: The function to compile when it is first called.
+        **options: Those of `numba.njit`. By default a kernel releases the GIL, so that its worker
+            stays in touch, and division by zero gives inf or NaN as in NumPy. `cache=False` keeps
+            nothing on disk.
+
+    Returns:
+        The compiled function, or a decorator if only options are given.
+    """
+    if function is None:
+        return lambda function: kernel(function, **options)
+    options = _DEFAULTS | options
+    cached = options.pop("cache", True)
+    compiled = numba.njit(**options)(function)
+    spec = function.__globals__.get("__spec__")
+    from_file = spec and isinstance(spec.loader, SourceFileLoader)
+    if cached and from_file and not numba.config.DISABLE_JIT:
+        _cache_on_first_use(compiled, _sources_digest(spec.name, spec.origin))
+    return compiled
+
+
+def _cache_on_first_use(compiled: Any, sources: str) -> None:
+    """The folder is chosen late, because Numba reads a kernel's globals only as it compiles."""
+    compile_now = compiled.compile
+
+    def compile_cached(signature: Any) -> Any:
+        if signature in compiled.signatures:
+            return compile_now(signature)
+        machine = [numba.__version__, binding.get_host_cpu_name(), str(numba.config.CPU_FEATURES)]
+        key = _digest([*machine, sources, *_ingredients(compiled, (), set())])
+        if folder := cache_folder(key):
+            # Numba refuses to cache a function whose file it cannot find.
+            with _choosing_folder, numba_cache(folder), suppress(RuntimeError):
+                compiled.enable_caching()
+        return compile_now(signature)
+
+    compiled.compile = compile_cached
+
+
+def _digest(parts: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
+
+
+@cache
+def _sources_digest(module: str, path: str) -> str:
+    """Of a module, and of all that it imports from its own package."""
+    package = _package(module)
+
+    def follow(name: str) -> ModuleSpec | None:
+        return find_module(name) if _package(name) == package else None
+
+    loader = SourceFileLoader(module, path)
+    spec = ModuleSpec(module, loader, is_package=loader.is_package(module))
+    return _digest(map(source_text, reachable(module, spec, follow).values()))
+
+
+def _package(module: str) -> str:
+    """The top-level package. Each part of ucmdist counts as one, so few edits recompile it."""
+    parts = module.split(".")
+    return ".".join(parts[: 2 if parts[0] == "ucmdist" else 1])
+
+
+def _ingredients(value: Any, names: Iterable[str], seen: set[Any]) -> Iterator[str]:
+    """Text that changes when Numba would compile `value` differently.
+
+    `names` are those that the code which uses the value mentions, and may look up in a module.
+    """
+    if isinstance(value, ModuleType):
+        yield value.__name__
+        if _package(value.__name__) not in _LIBRARIES:
+            for name in names:
+                if name in vars(value) and (value, name) not in seen:
+                    seen.add((value, name))
+                    yield from _ingredients(vars(value)[name], names, seen)
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
+    elif isinstance(value, tuple):
+        yield f"tuple of {len(value)}"
+        for each in value:
+            yield from _ingredients(each, names, seen)
+    elif isinstance(value, int | float | complex | str | bytes | np.generic):
+        yield repr(value)
+    elif isinstance(value, CodeType):
+        yield from _ingredients((value.co_code, value.co_names, value.co_consts), (), seen)
+    elif callable(value) and isinstance(function := inspect.unwrap(value), FunctionType):
+        options = tuple(sorted(getattr(value, "targetoptions", {}).items()))
+        yield function.__qualname__
+        yield from _ingredients(options, (), seen)
+        if function not in seen and _package(function.__module__ or "") not in _LIBRARIES:
+            seen.add(function)
+            mentioned = sorted(set(_names(function.__code__)))
+            yield from _ingredients(tuple(_used_by(function, mentioned)), mentioned, seen)
+    else:
+        yield value.__qualname__ if isinstance(value, type) else type(value).__qualname__
+
+
+def _used_by(function: FunctionType, names: Iterable[str]) -> Iterator[Any]:
+    yield from (function.__code__, function.__defaults__)
+    yield from (function.__globals__[name] for name in names if name in function.__globals__)
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # The variable has no value yet.
+            yield cell.cell_contents
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
