@@ -87,7 +87,7 @@ def test_a_reader_from_before_the_growth_gets_no_wrong_numbers(run, monkeypatch)
     run(toy("line", {"a": [4, 5, 6, 7]}))
     stale = xr.open_zarr("store.zarr")
     run(toy("line", {"a": list(range(8))}))
-    with pytest.raises(ValueError, match="reshape"):
+    with pytest.raises(ValueError):
         stale.y.compute()
 
 

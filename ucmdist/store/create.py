@@ -40,11 +40,12 @@ def create(
     # A reader that opened the store before it grew must fail, not take new chunks for old ones.
     chunking = Chunking.fit(grid.shape, point_bytes(model, lengths), avoid=earlier_chunks)
     further = {name: dim.coordinate(lengths[name]) for name, dim in model.dimensions.items()}
-    coordinates = {**grid.axes, **grid.fixed, **grid.cases, **further}
+    coordinates = {**grid.axes, **grid.fixed, **grid.cases, **grid.labels, **further}
     layout = {
         "axes": list(grid.axes),
         "fixed": list(grid.fixed),
         "cases": list(grid.cases),
+        "labels": list(grid.labels),
         "coordinates": list(coordinates),
         "outputs": {name: [dim.name for dim in out.dims] for name, out in model.outputs.items()},
         "tile_sizes": [*earlier_chunks, math.prod(chunking.chunks)],
@@ -53,7 +54,7 @@ def create(
         **attrs,
         "ucmdist_format": FORMAT,
         "layout": json.dumps(layout),
-        "coordinates": " ".join([*grid.fixed, *grid.cases]),
+        "coordinates": " ".join([*grid.fixed, *grid.cases, *grid.labels]),
     }
     group = zarr.create_group(DurableStore(path), attributes=attrs)
 
@@ -77,7 +78,7 @@ def create(
         dims = axes + [dim.name for dim in output.dims]
         add(name, dims, chunking.chunks, dtype=float, fill_value=np.nan, attributes=output.attrs)
     for name, values in coordinates.items():
-        dims = ["case" if name in grid.cases else name] if values.ndim else []
+        dims = ["case" if name in grid.cases | grid.labels else name] if values.ndim else []
         described = model.parameter(name) or model.dimensions.get(name) or Parameter(name)
         for copy in (name, SPARE.format(name)):
             add(copy, dims, (), dtype=_dtype(values), attributes=described.attrs)[...] = values

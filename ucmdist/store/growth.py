@@ -38,6 +38,8 @@ def prepare(
             mark_pending(plan, store, Status.UNREQUESTED)
             return plan, store
         note(f"Growing the store from {store.grid.size:,} to {plan.grid.size:,} cells.")
+    else:
+        attrs["model_draws"] = 0
     plan.store = _build(plan, lock, attrs)
     return plan, plan.store
 

@@ -74,6 +74,8 @@ class RunPlan:
             list(old.axes) != list(new.axes)
             or old.parameters.keys() != new.parameters.keys()
             or not all(_same(values, new.parameters[n]) for n, values in old.parameters.items())
+            or old.labels.keys() != new.labels.keys()
+            or not all(_same(values, new.labels[n]) for n, values in old.labels.items())
             or any(len(self.store.coordinates[name]) != n for name, n in self.lengths.items())
         )
 

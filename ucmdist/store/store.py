@@ -22,7 +22,7 @@ from ucmdist.sweep.grid import Grid, Points
 FORMAT = 1
 CAUSE = "ucmdist/cause"
 SPARE = "ucmdist/spare_{}"
-_PARTS_OF_GRID = ("axes", "fixed", "cases")
+_PARTS_OF_GRID = ("axes", "fixed", "cases", "labels")
 _WRITES_AT_ONCE = 3
 _MOST_CAUSES = 200
 _OTHER_CAUSES = Cause("others", f"one of further causes, beyond the first {_MOST_CAUSES}")
@@ -76,7 +76,7 @@ class Store:
         self.damaged_coordinates: dict[str, NDArray[Any]] = {}
         self.coordinates = {name: self._coordinate(name) for name in layout["coordinates"]}
         self.grid = Grid(
-            *({name: self.coordinates[name] for name in layout[part]} for part in _PARTS_OF_GRID)
+            *({n: self.coordinates[n] for n in layout.get(part, ())} for part in _PARTS_OF_GRID)
         )
         self.chunking = Chunking(self.grid.shape, self.arrays["status"].chunks)
 

@@ -33,6 +33,7 @@ class Writer:
         self._chunks: dict[int, tuple[Chunk, Results]] = {}
         self._changed: set[int] = set()
         self._numbers: dict[Cause, int] = {}
+        self._callbacks: list[Callable[[], object]] = []
         self._given = self._taken = 0
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="ucmdist-writer")
@@ -55,6 +56,10 @@ class Writer:
         made from, the writer stops before it writes them.
         """
         self._inbox.put(partial(add_dependencies, self._store, dependencies))
+
+    def after(self, callback: Callable[[], object]) -> None:
+        """Call back, on the writer's thread, once all that was put so far is on the disk."""
+        self._inbox.put(partial(self._callbacks.append, callback))
 
     @property
     def behind(self) -> bool:
@@ -92,6 +97,9 @@ class Writer:
         return True
 
     def _apply(self, points: Points, results: Results) -> None:
+        if results.drew and not self._store.attrs.get("model_draws"):
+            self._lock.check()
+            self._store.update(model_draws=1)
         if results.causes:
             numbers = np.array([self._number_of(cause) for cause in results.causes], np.int16)
             results = replace(results, cause=numbers[results.cause])
@@ -129,6 +137,8 @@ class Writer:
     def _flush(self) -> None:
         for start in list(self._changed):
             self._save(start)
+        while self._callbacks:
+            self._callbacks.pop(0)()
 
     def _spread(self) -> None:
         """Copy results into the cells that repeat their point."""
