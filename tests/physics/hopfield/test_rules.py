@@ -60,6 +60,16 @@ def test_unlearning_stops_where_it_is_told(stop):
         np.testing.assert_allclose(couplings("unlearning", epsilon=0.1, **setting), expected / 500)
 
 
+@pytest.mark.parametrize("stop", ["D_in", "D_top", "D_fin"])
+def test_without_a_window_unlearning_stops_at_the_peak(stop):
+    patterns = plain.random_patterns(40, 30)
+    window = find_window(patterns, 0.1, default_rng(1))
+    assert not window.opened
+    *_, expected = plain.unlearn(patterns, 1, 10, window.D_top, default_rng(1))
+    found = couplings("unlearning", patterns, epsilon=0.1, stop=stop)
+    np.testing.assert_allclose(found, expected / 300)
+
+
 @pytest.mark.parametrize("rule", ["perceptron", "daydreaming"])
 def test_rules_without_a_scale_get_hebbs(rule):
     assert np.linalg.norm(couplings(rule)) == pytest.approx(np.linalg.norm(couplings("hebb")))
@@ -74,7 +84,6 @@ def test_the_perceptron_reaches_its_margin_or_fails():
 @pytest.mark.parametrize(
     ("rule", "settings", "reason"),
     [
-        ("unlearning", {}, "no window"),
         ("unlearning", {"dose": -0.5}, "at least 0"),
         ("pseudo_inverse", {}, "no coupling"),
     ],

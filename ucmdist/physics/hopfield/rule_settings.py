@@ -29,7 +29,7 @@ RULE_PARAMETERS = [
         "stop",
         str,
         "D_in",
-        "the point of the sample's own window at which unlearning ends",
+        "the point of the sample's own window at which unlearning ends; without one, the peak",
         choices=("D_in", "D_top", "D_fin"),
         only_when={**_UNLEARNING, "dose": [UNSET]},
     ),

@@ -31,9 +31,8 @@ def unlearning(
     else:
         # The window is known only in hindsight, so the same dreams are dreamt twice.
         window = find_window(patterns, epsilon, copy.deepcopy(rng), until_open=stop == "D_in")
-        if not window.opened:
-            raise Invalid(f"no window opens for these patterns, so there is no {stop}; set `dose`")
-        dreams = getattr(window, stop)
+        # Without a window a network stops at its peak: leaving it out would flatter the rule.
+        dreams = getattr(window, stop if window.opened else "D_top")
     return Sleeper(patterns, epsilon, rng).sleep(dreams)
 
 
