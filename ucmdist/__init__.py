@@ -12,21 +12,33 @@ from ucmdist.errors import InputError, RunError
 from ucmdist.version import __version__
 
 if TYPE_CHECKING:
+    from ucmdist import figures, report
     from ucmdist.api import run
-    from ucmdist.modelling import Dimension, Invalid, Outcome, Output, Parameter, model
+    from ucmdist.figures import Plate, Sheet
+    from ucmdist.modelling import Dimension, Family, Invalid, Outcome, Output, Parameter, model
+    from ucmdist.modelling.jit import kernel
 
 __all__ = [
     "Dimension",
+    "Family",
     "InputError",
     "Invalid",
     "Outcome",
     "Output",
     "Parameter",
+    "Plate",
     "RunError",
+    "Sheet",
     "__version__",
+    "figures",
+    "kernel",
     "model",
+    "report",
     "run",
 ]
+_PACKAGES = ("figures", "report")
+_HOMES = {"run": "api", "kernel": "modelling.jit", "Plate": "figures", "Sheet": "figures"}
+"""The module of each name that `modelling` does not have."""
 
 # Registers `ds.ucm`: now if xarray is imported already, and otherwise as soon as it is.
 register_post_import_hook(lambda _: import_module("ucmdist.accessor"), "xarray")
@@ -35,4 +47,10 @@ register_post_import_hook(lambda _: import_module("ucmdist.accessor"), "xarray")
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'ucmdist' has no attribute {name!r}")
-    return getattr(import_module("ucmdist.api" if name == "run" else "ucmdist.modelling"), name)
+    if name in _PACKAGES:
+        return import_module(f"ucmdist.{name}")
+    return getattr(import_module(f"ucmdist.{_HOMES.get(name, 'modelling')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
@@ -11,7 +11,7 @@ Columns = Mapping[str, NDArray[Any]]
 """Points, as one array per parameter. The arrays broadcast against each other."""
 
 
-def labels(name: str, description: str, symbol: str) -> dict[str, str | int]:
+def described(name: str, description: str, symbol: str) -> dict[str, str | int]:
     return {"long_name": description or name, **({"symbol": symbol} if symbol else {})}
 
 
@@ -21,6 +21,10 @@ class Family:
 
     The function gets the members as one array: of length `count` for a single point, and of shape
     (points, largest count), padded with zeros, if it is vectorised.
+
+    Args:
+        prefix: What the names of the members start with.
+        count: The parameter that says how many members there are.
     """
 
     prefix: str
@@ -31,9 +35,21 @@ class Family:
 class Parameter:
     """One argument of a model, with its domain.
 
-    `kind` is float, int, bool or str; without it, the values in the sweep decide. `symbol` labels
-    figures and may hold mathtext. `minimum` and `maximum` are allowed values; `above` is not.
-    `only_when` maps other parameters to the values at which this one has an effect.
+    Args:
+        name: The name of the function's argument.
+        kind: float, int, bool or str. By default the annotation decides, or else the values.
+        default: The value where a sweep gives none. By default that of the signature.
+        description: A few words for the store, the report and the axes of figures.
+        symbol: A label for figures, which may hold mathtext.
+        minimum: The lowest value that is allowed.
+        maximum: The highest value that is allowed.
+        above: A bound that every value must exceed.
+        choices: The only values that are allowed.
+        only_when: For other parameters, the values at which this one has an effect.
+        family: Makes this the common value of several numbered parameters.
+        role: What the analysis takes it for. The members of a family or a class may differ in a
+            "member", and share all other parameters. `extrapolate` takes the "size" to infinity.
+            The argument `levels` of `classes` and `intersections` means values of the "level".
     """
 
     name: str
@@ -47,14 +63,22 @@ class Parameter:
     choices: Sequence[Value] = ()
     only_when: Mapping[str, Sequence[Value]] = field(default_factory=dict)
     family: Family | None = None
+    role: Literal["member", "size", "level"] | None = None
 
     @property
     def attrs(self) -> dict[str, str | int]:
         """The attributes of its coordinate in a store."""
-        return labels(self.name, self.description, self.symbol)
+        return described(self.name, self.description, self.symbol)
 
     def member(self, number: int) -> "Parameter":
-        """The parameter that overrides this one at one place of its family."""
+        """The parameter that overrides this one at one place of its family.
+
+        Args:
+            number: The place, from 1.
+
+        Returns:
+            A parameter with this one's domain.
+        """
         assert self.family is not None
         letter = self.symbol.removesuffix("$").removesuffix("_j")
         return replace(

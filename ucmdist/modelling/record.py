@@ -2,23 +2,28 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from ucmdist.errors import InputError
 from ucmdist.modelling.outputs import Dimension, Output
 from ucmdist.modelling.parameters import Parameter
+from ucmdist.modelling.roles import USUAL_LEVEL, USUAL_SIZE, Roles
 
 STREAMS = ("rng", "disorder")
 _STORE_NAMES = ("status", "sample", "case", "ucmdist")
 _KINDS = {kind.__name__: kind for kind in (float, int, bool, str)}
+_OUTPUT_ROLES = ("value", "label", "flag")
+_PARAMETER_ROLES = ("member", "size", "level")
+_REFERENCE = re.compile(r"[\w.]+:[\w.]+")
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A function and its declarations. Calling it calls the function. See `model`."""
+    """A function and its declarations, as `model` makes it. Calling it calls the function."""
 
     function: Callable[..., Any]
     signature: inspect.Signature
@@ -32,6 +37,11 @@ class Model:
     cost: Callable[..., float] | None
     memory: Callable[..., float] | None
     files: Sequence[str]
+    default_output: str = ""
+    default_axes: Sequence[str] = ()
+    figures: str = ""
+    spreads: str = ""
+    doubts: str = ""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -44,13 +54,33 @@ class Model:
     def dimensions(self) -> dict[str, Dimension]:
         return {dim.name: dim for output in self.outputs.values() for dim in output.dims}
 
+    @cached_property
+    def roles(self) -> Roles:
+        """What the analysis needs to know of the declarations."""
+        outputs, parameters = self.outputs.values(), self.parameters.values()
+        axes = {each.role: each.name for each in parameters}
+        declared = Roles(
+            settled=[each.name for each in outputs if each.role or each.error_of],
+            errors={each.error_of: each.name for each in outputs if each.error_of},
+            within_sample=[each.name for each in outputs if each.within_sample],
+            labels=[each.name for each in outputs if each.role == "label"],
+            flags=[each.name for each in outputs if each.role == "flag"],
+            default_output=self.default_output,
+            default_axes=self.default_axes,
+            members=[each.name for each in parameters if each.role == "member"],
+            size_axis=axes.get("size", USUAL_SIZE),
+            level_axis=axes.get("level", USUAL_LEVEL),
+            prefixes={each.family.prefix: each.name for each in parameters if each.family},
+        )
+        return declared.settling(self.outputs)
+
     @property
     def attrs(self) -> dict[str, str | int]:
         """What a store keeps of the declarations, among its own attributes."""
-        return {"model_version": self.version}
+        return {"model_version": self.version, **self.roles.attrs}
 
     def family_of(self, name: str) -> tuple[Parameter, int] | None:
-        """For a name such as `zeta_2`, the parameter that it overrides and its number."""
+        """For a name such as `J_2`, the parameter that it overrides and its number."""
         prefix, _, number = name.rpartition("_")
         if number.isascii() and number.isdecimal() and not number.startswith("0"):
             for parameter in self.parameters.values():
@@ -76,17 +106,44 @@ def model(
     files: Sequence[str | os.PathLike[str]] = (),
     name: str = "",
     version: int = 1,
+    default_output: str = "",
+    default_axes: Sequence[str] = (),
+    figures: str = "",
+    spreads: str = "",
+    doubts: str = "",
 ) -> Callable[[Callable[..., Any]], Model]:
     """Declare a function as a model that can be swept.
 
-    The function's arguments are the parameters; `parameters` adds domains and descriptions. It
-    returns a dict of the `outputs`, or a tuple of them, or the only one. An argument `rng` gets a
-    NumPy Generator of the point's own, and an argument `disorder` one that depends only on the
-    seed, the sample and the parameters listed in `disorder`.
+    The function's arguments are the parameters. It returns a dict of the outputs, or a tuple of
+    them, or the only one. An argument `rng` gets a NumPy Generator of the point's own.
 
-    `cost` (rough CPU seconds) and `memory` (peak bytes) are functions of one point, and take the
-    parameters that they name. A store accepts results of one `version` only. `files` lists the
-    data files that compiled libraries open for the model, which ucmdist cannot observe.
+    `figures`, `spreads` and `doubts` name code as "module:attribute". It is imported only by the
+    analysis, and only for an installed model. See docs/plugins.md.
+
+    Args:
+        outputs: What the function gives: names, or `Output` declarations.
+        parameters: `Parameter` declarations, for the arguments that need a domain or a description.
+        vectorized: Whether the function takes and returns arrays over many points.
+        disorder: The parameters that an argument `disorder` depends on. That is a second Generator,
+            which points share if they agree in these, the seed and the sample.
+        cost: Rough CPU seconds of one point, as a function of the parameters that it names.
+        memory: Peak bytes of one point, likewise.
+        files: The data files that compiled libraries open for the model, which ucmdist cannot
+            observe.
+        name: The name in messages. By default that of the function.
+        version: A store accepts results of one version only.
+        default_output: What contours, families and classes go by if no output is named.
+        default_axes: The parameters that contours run over if two of them are swept.
+        figures: A function from a Dataset to a `Plate` or None, or a list of such functions.
+        spreads: A function from the members of a family to further variables of `spread()`.
+        doubts: A function from a Dataset of samples to the points where a mean would be biased,
+            as a dict of boolean masks by reason.
+
+    Returns:
+        A decorator that turns the function into a `Model`, which can still be called.
+
+    Raises:
+        InputError: If the declarations do not fit each other or the function.
     """
 
     def declare(function: Callable[..., Any]) -> Model:
@@ -111,11 +168,17 @@ def model(
             cost=cost,
             memory=memory,
             files=tuple(map(str, [files] if isinstance(files, str | os.PathLike) else files)),
+            default_output=default_output,
+            default_axes=(default_axes,) if isinstance(default_axes, str) else tuple(default_axes),
+            figures=figures,
+            spreads=spreads,
+            doubts=doubts,
         )
         hints = (cost, memory, *(dim.values for dim in record.dimensions.values()))
         hinted = [key for hint in hints if callable(hint) for key in _arguments(hint)]
         deciding = [key for parameter in parameters for key in parameter.only_when]
-        _check_names(record, [*declared, *disorder, *hinted, *deciding])
+        _check_names(record, [*declared, *disorder, *hinted, *deciding, *record.default_axes])
+        _check_roles(record)
         return record
 
     return declare
@@ -166,3 +229,32 @@ def _check_names(record: Model, mentioned: list[str]) -> None:
             raise refuse(f"{name!r} is declared, but the function has no such argument")
     if record.disorder and "disorder" not in record.signature.parameters:
         raise refuse("`disorder` is declared, but the function has no argument `disorder`")
+
+
+def _check_roles(record: Model) -> None:
+    def refuse(problem: str) -> InputError:
+        return InputError(f"Model {record.name}: {problem}.")
+
+    outputs, parameters = record.outputs.values(), record.parameters.values()
+    for items, allowed in ((outputs, _OUTPUT_ROLES), (parameters, _PARAMETER_ROLES)):
+        for item in items:
+            if item.role not in (None, *allowed):
+                raise refuse(f"the role of {item.name!r} must be one of {', '.join(allowed)}")
+    for role in set(_PARAMETER_ROLES) - {"member"}:
+        if sum(each.role == role for each in parameters) > 1:
+            raise refuse(f"only one parameter can have the role {role!r}")
+    with_errors = [each.error_of for each in outputs if each.error_of]
+    for name in filter(None, [record.default_output, *with_errors]):
+        if name not in record.outputs:
+            raise refuse(f"{name!r} is declared, but is not among the outputs")
+        if with_errors.count(name) > 1:
+            raise refuse(f"{name!r} has more than one error")
+    for each in outputs:
+        if each.error_of and (each.role or each.name in with_errors):
+            raise refuse(f"{each.name!r} is an error, so it can have no role and no error")
+        if each.role == "flag" and each.dims:
+            raise refuse(f"the flag {each.name!r} must be one number, not an array")
+    for key in ("figures", "spreads", "doubts"):
+        reference = getattr(record, key)
+        if reference and not (isinstance(reference, str) and _REFERENCE.fullmatch(reference)):
+            raise refuse(f'give `{key}` as text, like "my_package.my_module:name"')

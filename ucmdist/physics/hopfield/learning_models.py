@@ -40,6 +40,7 @@ def _curves_along(dimension: Dimension) -> list[Output]:
     disorder=["N", "alpha"],
     cost=costs.window_seconds,
     memory=lambda N, alpha: costs.network_bytes(N, alpha, "unlearning"),
+    figures="ucmdist.physics.hopfield.dreaming_figures:UNLEARNING",
 )
 def unlearning(
     N: int, alpha: float, epsilon: float = 0.01, *, disorder: np.random.Generator
@@ -77,6 +78,7 @@ def unlearning(
     memory=lambda N, alpha, max_steps: (
         costs.network_bytes(N, alpha, "perceptron") + 300 * max_steps
     ),
+    figures="ucmdist.physics.hopfield.dreaming_figures:PERCEPTRON",
 )
 def perceptron(
     N: int,

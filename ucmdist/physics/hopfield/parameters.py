@@ -2,7 +2,9 @@
 
 from ucmdist.modelling import Output, Parameter
 
-SIZE = Parameter("N", int, description="neurons", symbol="$N$", minimum=2, maximum=32_768)
+SIZE = Parameter(
+    "N", int, description="neurons", symbol="$N$", minimum=2, maximum=32_768, role="size"
+)
 LOAD = Parameter(
     "alpha",
     float,

@@ -19,6 +19,8 @@ from ucmdist.physics.hopfield.rules import learn
 CUES = np.arange(51) / 50
 CUE = Dimension("cue", CUES, "overlap of the cue with its pattern", "$m_0$")
 
+_DOUBTS = "ucmdist.physics.hopfield.missing_networks:doubts"
+
 TRIALS = Parameter(
     "trials", int, description="cues tried, from the patterns in turn", minimum=1, maximum=10**7
 )
@@ -27,12 +29,17 @@ THRESHOLD = Parameter(
 )
 
 
+def _error_of(name: str, *dims: Dimension) -> Output:
+    description = f"standard error of {name} over the trials on one network"
+    return Output(f"{name}_error", description, dims=dims, error_of=name, within_sample=True)
+
+
 def _recall_outputs(*dims: Dimension) -> list[Output]:
     return [
         Output("m_f", "overlap reached, averaged over the trials", "$m_f$", dims),
-        Output("m_f_error", "standard error of m_f over the trials", dims=dims),
+        _error_of("m_f", *dims),
         Output("retrieved", "share of the trials that reach the threshold", dims=dims),
-        Output("retrieved_error", "standard error of that share", dims=dims),
+        _error_of("retrieved", *dims),
     ]
 
 
@@ -54,6 +61,8 @@ def _recall_outputs(*dims: Dimension) -> list[Output]:
         costs.learning_seconds(N, alpha, rule, epsilon) + trials * costs.trial_seconds(N, T, sweeps)
     ),
     memory=lambda N, alpha, rule, trials: costs.network_bytes(N, alpha, rule) + 32 * trials,
+    figures="ucmdist.physics.hopfield.recall_figures:RECALL",
+    doubts=_DOUBTS,
 )
 @takes_rule
 def recall(
@@ -83,7 +92,7 @@ def recall(
     parameters=[SIZE, LOAD, TRIALS, THRESHOLD, *RULE_PARAMETERS],
     outputs=[
         Output("radius", "basin radius: 1 − m_0 where half of the trials are retrieved", "$R$"),
-        Output("radius_error", "standard error of the radius over the trials"),
+        _error_of("radius"),
         Output("stability_min", "least stability of the patterns", r"$\Delta_{min}$"),
         *_recall_outputs(CUE),
     ],
@@ -93,6 +102,8 @@ def recall(
         + len(CUES) * trials * costs.relaxation_seconds(N)
     ),
     memory=lambda N, alpha, trials: costs.network_bytes(N, alpha, "any") + 32 * trials,
+    figures="ucmdist.physics.hopfield.dreaming_figures:BASINS",
+    doubts=_DOUBTS,
 )
 @takes_rule
 def basins(

@@ -24,10 +24,15 @@ PARAMAGNET, SPIN_GLASS, METASTABLE_RETRIEVAL, STABLE_RETRIEVAL = range(4)
         Output("r_glass", "noise from the patterns in the spin glass", "$r_{SG}$"),
         Output("free_energy_glass", "free energy per neuron of the spin glass", "$f_{SG}$"),
         Output("replicon_glass", "replicon of the spin glass", r"$\lambda_{R,SG}$"),
-        Output("phase", "0 paramagnet, 1 spin glass, 2 metastable retrieval, 3 stable retrieval"),
+        Output(
+            "phase",
+            "0 paramagnet, 1 spin glass, 2 metastable retrieval, 3 stable retrieval",
+            role="label",
+        ),
     ],
     cost=lambda: 3e-4,
     memory=lambda: 1e4,
+    figures="ucmdist.physics.hopfield.recall_figures:REPLICA",
 )
 def replica(alpha: float, T: float) -> dict[str, float]:
     """The replica-symmetric retrieval and spin-glass states; NaN where a state does not exist."""
@@ -59,6 +64,7 @@ def replica(alpha: float, T: float) -> dict[str, float]:
     ],
     cost=lambda: 0.03,
     memory=lambda: 1e4,
+    figures="ucmdist.physics.hopfield.recall_figures:boundaries",
 )
 def lines(alpha: float) -> dict[str, float]:
     """The temperatures of the phase boundaries at one load; NaN where a line does not reach it."""

@@ -4,7 +4,9 @@ from ucmdist.modelling import Dimension, Family, Parameter
 
 DEEPEST = 16
 
-DEPTH = Parameter("L", int, description="hidden layers", symbol="$L$", minimum=1, maximum=DEEPEST)
+DEPTH = Parameter(
+    "L", int, description="hidden layers", symbol="$L$", minimum=1, maximum=DEEPEST, role="member"
+)
 LEVEL = Parameter(
     "level",
     int,
@@ -12,6 +14,7 @@ LEVEL = Parameter(
     description="regime: α = α̂ K / (K_1 ⋯ K_level)",
     symbol=r"$\ell$",
     minimum=0,
+    role="level",
 )
 ZETA = Parameter(
     "zeta",
@@ -22,6 +25,7 @@ ZETA = Parameter(
     minimum=0,
     maximum=1e12,
     family=Family("zeta", count="L"),
+    role="member",
 )
 BRANCHING = Parameter(
     "branching",
@@ -30,6 +34,7 @@ BRANCHING = Parameter(
     symbol="$K_j$",
     minimum=1,
     family=Family("K", count="L"),
+    role="member",
 )
 ALPHA_HAT = Parameter(
     "alpha_hat", float, description="scaled load", symbol=r"$\hat\alpha$", minimum=0, maximum=1e9

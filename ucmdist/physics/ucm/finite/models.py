@@ -40,7 +40,12 @@ _OF_A_STATE = (
 
 def _with_errors(*outputs: Output) -> list[Output]:
     errors = [
-        Output(f"{each.name}_error", f"standard error of {each.name}", dims=each.dims)
+        Output(
+            f"{each.name}_error",
+            f"standard error of {each.name}",
+            dims=each.dims,
+            error_of=each.name,
+        )
         for each in outputs
     ]
     return [each for pair in zip(outputs, errors, strict=True) for each in pair]
@@ -77,12 +82,14 @@ def _memory(branching: Sequence[int], draws: int) -> float:
     parameters=[*_PARAMETERS, ALPHA_HAT],
     outputs=[
         *_with_errors(*_OF_A_STATE),
-        Output("stable_branch", "branch of the lowest free energy", "$b$"),
+        Output("stable_branch", "branch of the lowest free energy", "$b$", role="label"),
         *_with_errors(*map(_of_each_branch, _OF_A_STATE)),
     ],
     disorder=_SHAPE,
     cost=_cost,
     memory=_memory,
+    default_axes=["zeta"],
+    figures="ucmdist.physics.ucm.curve_figures:FINITE",
 )
 def finite(
     L: int,
@@ -127,12 +134,15 @@ _OF_A_TRANSITION = (
     parameters=_PARAMETERS,
     outputs=[
         *_with_errors(*_OF_A_TRANSITION),
-        Output("branch_before", "stable branch just before the drop"),
-        Output("branch_after", "stable branch just after the drop"),
+        Output("branch_before", "stable branch just before the drop", role="label"),
+        Output("branch_after", "stable branch just after the drop", role="label"),
     ],
     disorder=_SHAPE,
     cost=_cost,
     memory=_memory,
+    default_output="alpha_hat_c",
+    default_axes=["zeta"],
+    figures="ucmdist.physics.ucm.critical_figures:FIGURES",
 )
 def finite_critical(
     L: int,

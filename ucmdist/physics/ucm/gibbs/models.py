@@ -13,7 +13,9 @@ from ucmdist.physics.ucm.gibbs.resources import cost, memory, pose
 from ucmdist.physics.ucm.parameters import ALPHA_HAT, BRANCHING, DEPTH, LAYER, LEVEL, STUDENT, ZETA
 from ucmdist.physics.ucm.tree import Teacher
 
-INPUTS = Parameter("N", int, description="inputs", symbol="$N$", minimum=2, maximum=2**16)
+INPUTS = Parameter(
+    "N", int, description="inputs", symbol="$N$", minimum=2, maximum=2**16, role="size"
+)
 START = Parameter(
     "start",
     str,
@@ -39,18 +41,30 @@ _MEASURED = (
 )
 _ERRORS = [
     Output(
-        f"{each.name}_error", f"Monte Carlo error of {each.name} on this instance", dims=each.dims
+        f"{each.name}_error",
+        f"Monte Carlo error of {each.name} on this instance",
+        dims=each.dims,
+        error_of=each.name,
+        within_sample=True,
     )
     for each in _MEASURED
 ]
 _DIAGNOSTICS = (
     Output("train_error", "share of the examples that the student gets wrong", r"$\varepsilon_t$"),
-    Output("equilibrated", "1 if every diagnostic says that this is the stable Gibbs state"),
+    Output(
+        "equilibrated",
+        "1 if every diagnostic says that this is the stable Gibbs state",
+        role="flag",
+    ),
     Output("retention", "how much nearer a chain is to its own past than to the other's"),
     Output("drift", "gap between the halves of the burn-in's last stretch"),
     Output("chain_gap", "gap between the two chains"),
     Output("r_q_gap", "r − q, in standard deviations of r"),
-    Output("stable_branch", "branch that the finite-width theory calls stable; NaN if in doubt"),
+    Output(
+        "stable_branch",
+        "branch that the finite-width theory calls stable; NaN if in doubt",
+        role="label",
+    ),
     Output("on_stable_branch", "1 if both chains are on that branch"),
     Output("sweeps_run", "sweeps that each chain made"),
     Output("refused_share", "share of the moves undone because of rounding"),
@@ -65,6 +79,9 @@ _DIAGNOSTICS = (
     disorder=["L", "branching", "zeta", "level", "alpha_hat", "N"],
     cost=cost,
     memory=memory,
+    default_axes=["zeta"],
+    figures="ucmdist.physics.ucm.curve_figures:SIMULATED",
+    doubts="ucmdist.physics.ucm.gibbs.coexistence:doubts",
 )
 def gibbs(
     L: int,
@@ -82,7 +99,7 @@ def gibbs(
 ) -> dict[str, Any]:
     """Students with N inputs, sampled from those that make no error on a random teacher's examples.
 
-    Use only the results that are `equilibrated`.
+    Average with `ds.ucm.mean()`, which gives a mean only where the runs can be trusted.
     """
     teacher, examples = pose(branching, zeta, level, alpha_hat, N)
     experiment = Experiment(teacher, N, examples, student, start, disorder, rng)

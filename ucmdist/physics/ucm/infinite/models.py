@@ -53,6 +53,10 @@ def _cost(student: str) -> float:
     outputs=_CRITICAL,
     vectorized=True,
     cost=_cost,
+    default_output="alpha_hat_c",
+    default_axes=["zeta"],
+    figures="ucmdist.physics.ucm.critical_figures:FIGURES",
+    spreads="ucmdist.physics.ucm.curve_gap:curve_gap",
 )
 def critical(L: Integers, level: Integers, zeta: Floats, student: NDArray[np.str_]) -> Outcome:
     """The spinodal and the first-order transition of an infinitely wide tree (replica theory)."""
@@ -69,6 +73,8 @@ def critical(L: Integers, level: Integers, zeta: Floats, student: NDArray[np.str
     outputs=_CURVE,
     vectorized=True,
     cost=_cost,
+    default_axes=["zeta"],
+    figures="ucmdist.physics.ucm.curve_figures:INFINITE",
 )
 def curve(
     L: Integers, level: Integers, zeta: Floats, student: NDArray[np.str_], alpha_hat: Floats
