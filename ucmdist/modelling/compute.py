@@ -1,7 +1,7 @@
 """Call a model on points, so that what goes wrong at one point stays with that point."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from time import perf_counter
 from typing import Any
 
@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ucmdist.errors import InputError, RunError, did_you_mean
-from ucmdist.modelling.arguments import ask, lengths, point_by_point, resolve
-from ucmdist.modelling.outputs import Invalid, Outcome
+from ucmdist.modelling.arguments import ask
+from ucmdist.modelling.calls import Calls, ScalarCalls, VectorizedCalls
+from ucmdist.modelling.isolation import WATCH_SECONDS, usage_of, watched
+from ucmdist.modelling.outputs import Invalid
 from ucmdist.modelling.parameters import Columns, Value
-from ucmdist.modelling.record import STREAMS, Model
+from ucmdist.modelling.record import Model
 from ucmdist.modelling.results import Cause, Results, Status
-from ucmdist.modelling.returns import by_name, real_array
-from ucmdist.modelling.streams import Seeding, generators
+from ucmdist.modelling.streams import Seeding
 
 
 def compute(
@@ -27,31 +28,49 @@ def compute(
     memory: float = math.inf,
     catch: bool = True,
 ) -> Results:
-    """The results at `points`: a scalar or a 1-D array per parameter, and perhaps `sample`.
+    """Compute a model at some points, each with random streams of its own.
 
-    Points that would start after `seconds` stay pending, and those that the model expects to need
-    more than `memory` bytes fail unstarted. Without `catch`, the model's exceptions propagate.
+    Args:
+        model: The model.
+        points: A scalar or a 1-D array for each parameter, and perhaps for `sample`.
+        seed: The sweep's seed.
+        seconds: Points that would start later than this stay pending.
+        memory: Points that the model expects to need more bytes than this fail unstarted.
+        catch: Whether an exception fails only its point. Ctrl-C propagates in any case.
+
+    Returns:
+        One row of results for each point.
+
+    Raises:
+        InputError: The model has no such parameter, or its cost, memory or a length fails.
     """
     columns = _with_defaults(model, points)
     (count,) = np.broadcast_shapes((1,), *(column.shape for column in columns.values()))
     seeding = seed if isinstance(seed, Seeding) else Seeding(seed)
-    batch = _Batch(model, columns, count, seeding, perf_counter() + seconds, catch)
-    too_large = np.zeros(count, bool)
-    if model.memory and memory < math.inf:
-        needs = ask(model.memory, model, columns, count)
-        too_large = needs > memory
-        for row in np.flatnonzero(too_large).tolist():
-            message = f"needs {needs[row] / 1e9:.3g} GB, but a worker has {memory / 1e9:.3g} GB"
-            batch.results.reject(row, Status.FAILED, Cause("too large for a worker", message))
-    for start, stop in np.flatnonzero(np.diff(too_large, prepend=True, append=True)).reshape(-1, 2):
-        (batch.in_one_call if model.vectorized else batch.one_by_one)(int(start), int(stop))
-    return batch.results
+    kind = VectorizedCalls if model.vectorized else ScalarCalls
+    calls, stop_at = kind(model, columns, count, seeding, catch), perf_counter() + seconds
+    for start, stop in _fitting_rows(calls, memory):
+        _compute_rows(calls, start, stop, stop_at)
+    return calls.results
 
 
 def compute_point(
     model: Model, point: Mapping[str, Value], *, seed: int | Seeding = 0
 ) -> dict[str, Any]:
-    """The outputs at one point, exactly as a sweep computes them. Exceptions propagate."""
+    """Compute one point exactly as a sweep does. The model's exceptions propagate.
+
+    Args:
+        model: The model.
+        point: The value of each parameter, and perhaps of `sample`.
+        seed: The sweep's seed.
+
+    Returns:
+        Each output, as a float or an array.
+
+    Raises:
+        Invalid: There is no such point.
+        RunError: A vectorised model marks the point as failed.
+    """
     results = compute(model, point, seed=seed, catch=False)
     if results.status[0] != Status.DONE:
         error = Invalid if results.status[0] == Status.INVALID else RunError
@@ -71,113 +90,39 @@ def _with_defaults(model: Model, points: Mapping[str, ArrayLike]) -> Columns:
     return columns
 
 
-class _Batch:
-    """The points of one `compute`, and their results so far."""
-
-    def __init__(
-        self, model: Model, columns: Columns, count: int, seed: Seeding, stop_at: float, catch: bool
-    ) -> None:
-        self.model, self.columns, self.seed, self.stop_at = model, columns, seed, stop_at
-        self.caught = (Exception, SystemExit) if catch else ()
-        self.call = _positional(model)
-        self.lengths = lengths(model, columns, count)
-        longest = {name: int(each.max(initial=0)) for name, each in self.lengths.items()}
-        self.results = Results.pending(model, count, longest)
-
-    def one_by_one(self, start: int, stop: int) -> None:
-        model, results, call, stop_at = self.model, self.results, self.call, self.stop_at
-        outputs = [(name, column, column.ndim == 1) for name, column in results.values.items()]
-        names = model.outputs.keys()
-        for row, *arguments in zip(range(start, stop), *self._rows(start, stop), strict=False):
-            try:
-                returned = call(*arguments)
-                if type(returned) is not dict or not returned.keys() >= names:
-                    returned = by_name(model, returned)
-                for name, column, scalar in outputs:
-                    value = returned[name]
-                    if scalar and isinstance(value, (float, int)):
-                        column[row] = value
-                    else:
-                        shape = self._shape(name, slice(row, row + 1))
-                        column[(row, *map(slice, shape))] = real_array(name, value, shape)
-            except self.caught as error:
-                results.blame(row, error)
-            if perf_counter() > stop_at:
-                stop = row + 1
-                break
-        reached = results.status[start:stop]
-        reached[reached == Status.PENDING] = Status.DONE
-
-    def in_one_call(self, start: int, stop: int) -> None:
-        """Call a vectorised function, and halve the rows until an exception has one point."""
-        try:
-            self._keep(slice(start, stop), self.call(*self._arrays(start, stop)))
-            return
-        except self.caught as error:
-            if stop - start == 1:
-                self.results.blame(start, error)
-                return
-        middle = (start + stop) // 2
-        self.in_one_call(start, middle)
-        if perf_counter() < self.stop_at:
-            self.in_one_call(middle, stop)
-
-    def _keep(self, rows: slice, returned: Any) -> None:
-        outcome = returned if isinstance(returned, Outcome) else Outcome(returned)
-        named = by_name(self.model, outcome.values)
-        count = rows.stop - rows.start
-        arrays = {
-            name: real_array(name, named[name], (count, *self._shape(name, rows)))
-            for name in self.model.outputs
-        }
-        rejected = [
-            (status, reason, rows.start + np.flatnonzero(real_array(reason, mask, (count,))))
-            for status, masks in (
-                (Status.FAILED, outcome.failed),
-                (Status.INVALID, outcome.invalid),
-            )
-            for reason, mask in masks.items()
-        ]
-        for name, array in arrays.items():
-            self.results.values[name][(rows, *map(slice, array.shape[1:]))] = array
-        self.results.status[rows] = Status.DONE
-        for status, reason, which in rejected:
-            if which.size:
-                self.results.reject(which, status, Cause(reason, reason))
-
-    def _shape(self, name: str, rows: slice) -> tuple[int, ...]:
-        dims = self.model.outputs[name].dims
-        return tuple(int(self.lengths[dim.name][rows].max()) for dim in dims)
-
-    def _part(self, start: int, stop: int) -> Columns:
-        return {n: c[start:stop] if c.size > 1 else c for n, c in self.columns.items()}
-
-    def _rows(self, start: int, stop: int) -> Iterator[Iterator[Any]]:
-        columns, count = self._part(start, stop), stop - start
-        arguments = resolve(self.model, columns, count)
-        for name in self.model.signature.parameters:
-            if name in STREAMS:
-                yield generators(name, self.model, columns, count, self.seed)
-            else:
-                yield point_by_point(self.model, arguments, name)
-
-    def _arrays(self, start: int, stop: int) -> Iterator[NDArray[Any] | list[Any]]:
-        columns, count = self._part(start, stop), stop - start
-        arguments = resolve(self.model, columns, count)
-        for name, argument in self.model.signature.parameters.items():
-            if name in STREAMS:
-                yield list(generators(name, self.model, columns, count, self.seed))
-            else:
-                yield arguments.get(name, argument.default)
+def _fitting_rows(calls: Calls, memory: float) -> list[list[int]]:
+    """The start and stop of each run of rows that fit the memory. The other rows fail."""
+    model, count = calls.model, len(calls.results)
+    if not model.memory or memory == math.inf:
+        return [[0, count]]
+    needs: NDArray[np.float64] = ask(model.memory, model, calls.columns, count)
+    for row in np.flatnonzero(needs > memory).tolist():
+        message = f"needs {needs[row] / 1e9:.3g} GB, but a worker has {memory / 1e9:.3g} GB"
+        calls.results.reject(row, Status.FAILED, Cause("too large for a worker", message))
+    edges = np.flatnonzero(np.diff(needs > memory, prepend=True, append=True))
+    return edges.reshape(-1, 2).tolist()
 
 
-def _positional(model: Model) -> Callable[..., Any]:
-    """The function, taking all its arguments by position, which is several times cheaper."""
-    arguments = model.signature.parameters
-    keywords = [name for name, each in arguments.items() if each.kind == each.KEYWORD_ONLY]
-    split = len(arguments) - len(keywords)
-    if not keywords:
-        return model.function
-    return lambda *row: model.function(
-        *row[:split], **dict(zip(keywords, row[split:], strict=True))
-    )
+def _compute_rows(calls: Calls, start: int, stop: int, stop_at: float) -> None:
+    """Compute rows in order until `stop_at`, but at least one. See `isolation` for the repeats."""
+    usage, results, vectorized = usage_of(calls.model), calls.results, calls.model.vectorized
+    row = repeat_before = start
+    while row < stop:
+        again = row < repeat_before
+        # Seeding takes one point at a time, so a vectorised call is split only if the model draws.
+        whole = vectorized and stop - row > 1 and not usage.draws
+        key = calls.keys[row] if again or (usage.worth_seeding and not whole) else None
+        causes = len(results.causes)
+        with watched(usage, key, alone=again) as watch:
+            until = stop_at if vectorized else min(stop_at, perf_counter() + WATCH_SECONDS)
+            began = perf_counter()
+            end = calls.compute(row, row + 1 if key else stop, until)
+            usage.slow = perf_counter() - began > WATCH_SECONDS * (end - row)
+        if watch.repeat and not again:
+            results.forget(slice(row, end), causes)
+            repeat_before = end
+            continue
+        results.drew |= watch.drew
+        row = end
+        if perf_counter() > stop_at:
+            break

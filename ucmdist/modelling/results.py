@@ -1,7 +1,7 @@
 """What became of some points: values, statuses, and the causes of those that have no value."""
 
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ucmdist.modelling.outputs import Invalid
 from ucmdist.modelling.record import Model
+from ucmdist.modelling.returns import WrongReturn
 
 _LONGEST_TEXT = 4000
 
@@ -37,7 +38,8 @@ class Cause:
 class Results:
     """One row per point. `cause` indexes `causes` where the status is failed or invalid.
 
-    `drew` says that the model drew from a global generator, such as NumPy's.
+    `drew` says that the model drew from a generator that it was not given, such as NumPy's
+    global one.
     """
 
     status: NDArray[np.int8]
@@ -80,16 +82,37 @@ class Results:
         for column in self.values.values():
             column[rows] = np.nan
 
+    def forget(self, rows: slice, causes: int) -> None:
+        """Make rows pending again, and keep only as many causes as there were before them."""
+        self.status[rows], self.cause[rows] = Status.PENDING, 0
+        del self.causes[causes:]
+        for column in self.values.values():
+            column[rows] = np.nan
+
     def blame(self, row: int, error: BaseException) -> None:
         """Record an exception. Those of one type that one line raises are one cause."""
         *_, (frame, line) = traceback.walk_tb(error.__traceback__)
         kind = type(error).__name__
         key = f"{kind} at {Path(frame.f_code.co_filename).name}:{line}"
+        if isinstance(error, WrongReturn):  # One line of ours raises for many kinds of mistake.
+            key = error.problem
         if isinstance(error, Invalid):
-            self.reject(row, Status.INVALID, Cause(key, str(error)[:_LONGEST_TEXT]))
+            self.reject(row, Status.INVALID, Cause(key, _words(error)))
             return
-        cause = Cause(key, f"{kind}: {error}"[:_LONGEST_TEXT])
+        cause = Cause(key, f"{kind}: {_words(error)}")
         if cause not in self.causes:
-            text = "".join(traceback.format_exception(error))
+            text = _safely(lambda: "".join(traceback.format_exception(error)))
             cause = Cause(key, cause.message, text[-_LONGEST_TEXT:])
         self.reject(row, Status.FAILED, cause)
+
+
+def _words(error: BaseException) -> str:
+    return _safely(lambda: str(error))[:_LONGEST_TEXT]
+
+
+def _safely(describe: Callable[[], str]) -> str:
+    """Text that can be stored and printed, though describing an exception runs the user's code."""
+    try:
+        return describe().encode(errors="backslashreplace").decode()
+    except BaseException as error:
+        return f"(its description raises {type(error).__name__})"

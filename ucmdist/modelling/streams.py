@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from ucmdist.modelling.arguments import applies, resolve
 from ucmdist.modelling.parameters import Columns, Value
 from ucmdist.modelling.record import Model
+
+_to_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -24,40 +26,51 @@ class Seeding:
     added: Mapping[str, Value] = field(default_factory=dict)
 
 
-def generator(
-    stream: str, seed: int, sample: int, values: Mapping[str, Value]
-) -> np.random.Generator:
-    # 2 and 2.0 are one value, whichever type an axis happens to have.
-    plain = {
-        name: int(value) if isinstance(value, float) and value.is_integer() else value
-        for name, value in values.items()
-    }
-    key = json.dumps([stream, seed, sample, plain], sort_keys=True, separators=(",", ":"))
-    entropy = int.from_bytes(hashlib.sha256(key.encode()).digest(), "big")
-    return np.random.Generator(np.random.PCG64(entropy))
+class StreamKey:
+    """All that the streams of one point depend on, apart from their names."""
 
-
-def generators(
-    stream: str, model: Model, columns: Columns, count: int, seeding: Seeding
-) -> Iterator[np.random.Generator]:
-    """The stream `rng` or `disorder` of each point."""
-    arguments = resolve(model, columns, count)
-    keyed = {
-        name: np.broadcast_to(applies(model, name, columns), count)
-        for name in arguments
-        if stream == "rng" or name in model.disorder
-    }
-    for point, sample in enumerate(np.broadcast_to(columns["sample"], count).tolist()):
-        values = {}
-        for name, used in keyed.items():
-            parameter = model.parameters[name]
-            if parameter.family:
-                members = arguments[name][point, : arguments[parameter.family.count][point]]
-                for number, value in enumerate(members.tolist(), start=1):
-                    values[f"{parameter.family.prefix}_{number}"] = value
-            elif used[point]:
-                values[name] = arguments[name][point].item()
-        keyed_on = {
-            n: v for n, v in values.items() if n not in seeding.added or v != seeding.added[n]
+    def __init__(self, seed: int, sample: int, values: Mapping[str, Value]) -> None:
+        # 2 and 2.0 are one value, whichever type an axis happens to have.
+        plain = {
+            name: int(value) if isinstance(value, float) and value.is_integer() else value
+            for name, value in values.items()
         }
-        yield generator(stream, seeding.seed, sample, keyed_on)
+        self._after_the_name = _to_json([seed, sample, plain]).removeprefix("[")
+
+    def entropy(self, stream: str) -> int:
+        """The 256 bits that seed the stream of that name."""
+        key = f"[{_to_json(stream)},{self._after_the_name}"
+        return int.from_bytes(hashlib.sha256(key.encode()).digest(), "big")
+
+
+class StreamKeys:
+    """The key of each of some points, for the stream `disorder` or else for all the others."""
+
+    def __init__(
+        self, stream: str, model: Model, columns: Columns, count: int, seeding: Seeding
+    ) -> None:
+        self._stream, self._model, self._seeding = stream, model, seeding
+        self._arguments = resolve(model, columns, count)
+        self._samples = np.broadcast_to(columns["sample"], count)
+        self._applies = {
+            name: np.broadcast_to(applies(model, name, columns), count)
+            for name in self._arguments
+            if stream != "disorder" or name in model.disorder
+        }
+
+    def __getitem__(self, row: int) -> StreamKey:
+        arguments, added = self._arguments, self._seeding.added
+        values = {}
+        for name, used in self._applies.items():
+            if family := self._model.parameters[name].family:
+                members = arguments[name][row, : arguments[family.count][row]]
+                for number, value in enumerate(members.tolist(), start=1):
+                    values[f"{family.prefix}_{number}"] = value
+            elif used[row]:
+                values[name] = arguments[name].item(row)
+        keyed_on = {n: v for n, v in values.items() if n not in added or v != added[n]}
+        return StreamKey(self._seeding.seed, self._samples.item(row), keyed_on)
+
+    def generator(self, row: int) -> np.random.Generator:
+        """The argument `rng` or `disorder` of a point."""
+        return np.random.Generator(np.random.PCG64(self[row].entropy(self._stream)))

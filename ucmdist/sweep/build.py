@@ -40,10 +40,15 @@ class Sweep:
 
     @property
     def remark(self) -> str:
-        """What the sweep says to no effect."""
-        if self.model.stochastic or (not self.seed and self.spec.document.samples == 1):
+        """For after a run in which no point drew a random number: what the sweep set in vain."""
+        unused = {"`seed`": self.seed != 0, "`samples`": self.spec.document.samples > 1}
+        if "sample" in self.grid.axes or not any(unused.values()):
             return ""
-        return f"{self.model.name} takes no `rng`, so `seed` and `samples` have no effect."
+        keys = " and ".join(key for key, given in unused.items() if given)
+        return (
+            f"{self.model.name} takes no `rng` and drew from no generator of NumPy, Python or "
+            f"Numba, so {keys} had no effect."
+        )
 
 
 @contextmanager

@@ -24,6 +24,7 @@ class Union:
 
 
 def merge(model: Model, stored: Grid, asked: Grid) -> Union:
+    stored, asked = _with_sample(stored, asked), _with_sample(asked, stored)
     stored, asked = _spelled_out(model, stored, asked), _spelled_out(model, asked, stored)
     columns = {**stored.cases, **asked.cases}
     axes: dict[str, NDArray[Any]] = {}
@@ -44,6 +45,13 @@ def merge(model: Model, stored: Grid, asked: Grid) -> Union:
         return Embedding(model, inner, grid, positions | {"case": case})
 
     return Union(grid, embedded(stored, case_positions[0]), embedded(asked, case_positions[1]))
+
+
+def _with_sample(grid: Grid, other: Grid) -> Grid:
+    """A grid without the axis `sample` holds sample 0. Its points keep their numbers."""
+    if "sample" in grid.axes or "sample" not in other.axes:
+        return grid
+    return replace(grid, axes=grid.axes | {"sample": np.arange(1)})
 
 
 def _spelled_out(model: Model, grid: Grid, other: Grid) -> Grid:

@@ -1,0 +1,84 @@
+"""Hooks in NumPy and `random` that are in place while points run, for what seeding cannot do.
+
+A generator that a point makes without a seed gets its entropy from the point. And other threads,
+such as Dask's, are kept from drawing from the stream that `random` holds for a point.
+"""
+
+import random
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ucmdist.modelling.generators import PYTHON_GLOBAL
+from ucmdist.modelling.reachable import is_users_file
+
+
+class _Thread(threading.local):
+    entropy: Callable[[], int] | None = None
+    """While this thread computes points: the seed of the next generator that they make."""
+
+
+this_thread = _Thread()
+# SeedSequence looks up this name each time that it needs entropy. NumPy does not document it.
+_NUMPY_SEEDING: Any = np.random.bit_generator
+_system_bits = _NUMPY_SEEDING.randbits
+_random_init = random.Random.__init__
+_BYSTANDERS = random.SystemRandom()  # It has no state that a forked process would share.
+
+
+@contextmanager
+def intercepted() -> Iterator[None]:
+    """Put the hooks in place, for all threads."""
+    _NUMPY_SEEDING.randbits = _numpy_entropy
+    random.Random.__init__ = _python_entropy  # type: ignore[method-assign]
+    # The functions of `random` are methods of one instance, and build on these two.
+    vars(PYTHON_GLOBAL).update(random=_random, getrandbits=_getrandbits)
+    try:
+        yield
+    finally:
+        del vars(PYTHON_GLOBAL)["random"], vars(PYTHON_GLOBAL)["getrandbits"]
+        random.Random.__init__ = _random_init  # type: ignore[method-assign]
+        _NUMPY_SEEDING.randbits = _system_bits
+
+
+def _numpy_entropy(bits: int) -> int:
+    if this_thread.entropy is None or _importing_a_library():
+        return _system_bits(bits)
+    return this_thread.entropy() % 2**bits
+
+
+def _python_entropy(self: random.Random, x: Any = None) -> None:
+    # Libraries make one for names that must differ between runs, as `tempfile` does.
+    if x is None and this_thread.entropy and is_users_file(sys._getframe(1).f_code.co_filename):
+        x = this_thread.entropy()
+    _random_init(self, x)
+
+
+def _importing_a_library() -> bool:
+    """That happens once in a process, so it must not use up the seeds of one point."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "<module>" and frame.f_back:
+            imported = frame.f_back.f_code.co_filename.startswith("<frozen importlib")
+            return imported and not is_users_file(frame.f_code.co_filename)
+    return False
+
+
+def _random() -> float:
+    return _BYSTANDERS.random() if _is_bystander() else random.random()
+
+
+def _getrandbits(bits: int) -> int:
+    return _BYSTANDERS.getrandbits(bits) if _is_bystander() else random.getrandbits(bits)
+
+
+def _is_bystander() -> bool:
+    """Whether a library draws in a thread that computes no point."""
+    if this_thread.entropy:
+        return False
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(2)))
+    return not is_users_file(next((file for file in files if file != random.__file__), __file__))

@@ -1,0 +1,146 @@
+"""Find the random generators that a function can reach: in globals, closures and attributes."""
+
+import gc
+import inspect
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import _lru_cache_wrapper, cache
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ucmdist.modelling.generators import GLOBALS, NUMPY_GLOBAL, PYTHON_GLOBAL, Seedable, seedable
+from ucmdist.modelling.sources import is_users
+
+# SciPy keeps a generator two objects deep. Much deeper, a logger or a client leads everywhere.
+_LIBRARY_DEPTH = 3
+_LEAVES = {type(None), bool, int, float, complex, str, bytes, np.float64, np.int64, np.ndarray}
+_IMPORT_SYSTEM = {"__builtins__", "__loader__", "__spec__"}
+
+
+def process_generators(function: Any) -> dict[str, Seedable]:
+    """The generators that all threads share: the global ones, and those that `function` holds.
+
+    A held one is named by the shortest way to it, such as `function.helpers.RNG`, which is the
+    same in every process.
+    """
+    found = dict(GLOBALS)
+    seen = {
+        id(NUMPY_GLOBAL): NUMPY_GLOBAL,
+        id(PYTHON_GLOBAL): PYTHON_GLOBAL,
+        id(function): function,
+    }
+    package = _package(function)
+    queue = deque([("function", function, 0)])
+    while queue:
+        path, thing, depth = queue.popleft()
+        if generator := seedable(thing):
+            found[path] = generator
+            continue
+        if _is_library_object(thing, package):
+            depth += 1
+        if depth > _LIBRARY_DEPTH:
+            continue
+        for name, part in _parts(thing, package):
+            if type(part) not in _LEAVES and id(part) not in seen:
+                seen[id(part)] = part
+                queue.append((f"{path}.{name}", part, depth))
+    return found
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    """Like `vars`, which would make a lazy module load itself."""
+    try:
+        return dict(object.__getattribute__(thing, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def _package(thing: Any) -> str:
+    is_module = issubclass(type(thing), ModuleType)
+    name = _attributes(thing).get("__name__") if is_module else getattr(thing, "__module__", "")
+    return str(name).partition(".")[0]
+
+
+@cache
+def is_users_file(file: str) -> bool:
+    """Whether code with this `co_filename` is the user's, in a file or typed at a prompt."""
+    return not file.startswith("<frozen") and is_users(file)
+
+
+def _is_own(thing: FunctionType | ModuleType | type, package: str) -> bool:
+    """Whether this code is the user's, or comes from the same package as the model."""
+    if _package(thing) == package:
+        return True
+    if type(thing) is FunctionType:
+        return is_users_file(thing.__code__.co_filename)
+    module = thing if issubclass(type(thing), ModuleType) else sys.modules.get(thing.__module__)
+    if module is None or _package(module) == "__main__":  # It may have come in a pickle.
+        return True
+    file = _attributes(module).get("__file__")
+    return bool(file) and is_users_file(str(file))
+
+
+def _is_library_object(thing: Any, package: str) -> bool:
+    plain = _package(type(thing)) in ("builtins", "collections", "functools", "types")
+    return not plain and not _is_own(type(thing), package)
+
+
+def _parts(thing: Any, package: str) -> Iterator[tuple[object, Any]]:
+    """What can be reached from an object in one step, each with a name. No user code runs."""
+    kind = type(thing)
+    if issubclass(kind, np.random.Generator):
+        yield "bit_generator", thing.bit_generator
+    elif kind is FunctionType:
+        yield from _function_parts(thing, package)
+    elif issubclass(kind, ModuleType | type):
+        if _is_own(thing, package):
+            yield from ((n, v) for n, v in _attributes(thing).items() if n not in _IMPORT_SYSTEM)
+            yield "__bases__", thing.__bases__ if issubclass(kind, type) else ()
+    elif kind is MethodType or kind is BuiltinMethodType:
+        yield "__self__", thing.__self__
+        yield "__func__", getattr(thing, "__func__", None)
+    elif _package(kind) != "numba":  # Compiled code cannot hold a generator.
+        yield from _object_parts(thing)
+
+
+def _function_parts(function: FunctionType, package: str) -> Iterator[tuple[object, Any]]:
+    code = function.__code__
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The variable has no value yet.
+            yield name, cell.cell_contents
+    yield "__defaults__", function.__defaults__
+    yield "__kwdefaults__", function.__kwdefaults__
+    yield "__dict__", vars(function)
+    if _is_own(function, package):
+        for name in _names(code):
+            yield name, function.__globals__.get(name)
+            yield f"import {name}", sys.modules.get(name)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _object_parts(thing: Any) -> Iterator[tuple[object, Any]]:
+    kind = type(thing)
+    if issubclass(kind, dict):
+        for place, (key, value) in enumerate(list(dict.items(thing))):
+            yield repr(key) if type(key) in (str, int, float) else place, value
+    elif issubclass(kind, list | tuple | deque):
+        yield from enumerate(list(thing))
+    elif kind is _lru_cache_wrapper:
+        yield from enumerate(gc.get_referents(thing))
+    yield "__class__", kind
+    yield from _attributes(thing).items()
+    for base in kind.__mro__:
+        for name, slot in vars(base).items():
+            if inspect.ismemberdescriptor(slot):
+                with suppress(AttributeError):  # The slot is empty.
+                    yield name, slot.__get__(thing)
