@@ -68,7 +68,7 @@ def test_cases_can_be_added_in_any_order(run, calls):
 def test_a_change_that_would_mix_results_is_refused(run, folder, changed, message):
     run(toy("tree", {"L": 2, "z": 1}))
     before = snapshot(folder)
-    with pytest.raises(InputError, match=f"{message}.*--out"):
+    with pytest.raises(InputError, match=f"{message}.*out=..."):
         run(changed)
     assert snapshot(folder) == before
 

@@ -47,7 +47,7 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize(
     ("chunk", "lost"),
-    [("y/c.1.0", 4), ("gap/c.0.0", 4), ("status/c.2.0", 4), ("a/c.0", 0), ("b/c", 0)],
+    [("y/c.1.0", 4), ("gap/c.0.0", 0), ("status/c.2.0", 0), ("a/c.0", 0), ("b/c", 0)],
 )
 def test_a_damaged_chunk_is_reported_and_recomputed(
     run, calls, monkeypatch, capsys, damage, chunk, lost
@@ -94,7 +94,8 @@ def test_chunks_reach_the_disk_before_they_replace_others_and_values_before_stat
     monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino) or fsync(file))
     monkeypatch.setattr(Path, "replace", replacing)
     run(toy("line", {"a": [1], "b": [2]}))
-    assert replaced[-2:] == ["y", "status"]
+    assert sorted(replaced[-4:-2]) == ["run", "y"]
+    assert replaced[-2:] == ["state", "status"]
 
 
 @pytest.mark.parametrize("kind", ["folder", "file", "zarr"])
@@ -147,7 +148,7 @@ def test_a_second_driver_is_refused_until_the_first_has_died(start):
     assert counts("s")["driver"] == "none"
 
 
-def test_a_claim_from_another_host_holds_while_its_heart_beats(run):
+def test_a_lock_from_another_host_holds_while_its_heart_beats(run):
     lock = Path("store.zarr.ucmdist/driver-1.json")
     lock.parent.mkdir()
     lock.write_text(json.dumps({"host": "elsewhere", "pid": 1, "born": 0, "job": ""}))
@@ -157,7 +158,7 @@ def test_a_claim_from_another_host_holds_while_its_heart_beats(run):
     assert run(toy("line", {"a": 1})).y == 1001
 
 
-def test_a_driver_that_has_lost_its_claim_stops_writing(start):
+def test_a_driver_that_has_lost_its_lock_stops_writing(start):
     write_toml("sweep.toml", toy("sleeper", {"pause": 0.2, "a": span(1000)}))
     driver = start("run", "sweep.toml", "--out", "s", "--workers", 1)
     wait_for(lambda: done_count("s"))

@@ -10,7 +10,7 @@ from ucmdist.sweep.chunks import Chunking
 @given(st.lists(st.integers(1, 7), max_size=4).map(tuple), st.integers(10**4, 10**7), st.randoms())
 def test_chunks_are_consecutive_boxes_that_cover_the_grid(shape, point_bytes, random):
     numbers = np.arange(math.prod(shape)).reshape(shape)
-    chunking = Chunking.fit(shape, point_bytes, avoid=[random.randint(1, 8)])
+    chunking = Chunking.fit(shape, point_bytes)
     for chunk in chunking:
         assert numbers[chunk.box].ravel().tolist() == [
             *range(chunk.start, chunk.start + chunk.size)

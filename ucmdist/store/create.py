@@ -1,19 +1,17 @@
-"""Lay out a store's arrays and attributes. Its chunks are the caller's to write."""
+"""Lay out a new store, or a larger one in the image of an earlier one."""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import zarr
-from numpy.typing import NDArray
 
 from ucmdist.modelling import Model, Parameter, Status
-from ucmdist.store.codec import COMPRESSORS
-from ucmdist.store.disk import DurableStore, consolidating
-from ucmdist.store.store import CAUSE, FORMAT, SPARE, Store
+from ucmdist.store.arrays import Array
+from ucmdist.store.layout import FORMAT, PARTS_OF_GRID, Layout
 from ucmdist.sweep.chunks import Chunking
 from ucmdist.sweep.grid import Grid
 
@@ -29,63 +27,59 @@ def point_bytes(model: Model, lengths: Mapping[str, int]) -> int:
     return 1 + 8 * sum(sizes)
 
 
-def create(
-    path: Path,
-    model: Model,
-    grid: Grid,
-    lengths: Mapping[str, int],
-    attrs: Mapping[str, Any],
-    earlier_chunks: Sequence[int] = (),
-) -> Store:
-    # A reader that opened the store before it grew must fail, not take new chunks for old ones.
-    chunking = Chunking.fit(grid.shape, point_bytes(model, lengths), avoid=earlier_chunks)
+def declared_attrs(model: Model, grid: Grid) -> dict[str, dict[str, Any]]:
+    """The attributes of each variable and coordinate."""
+    attrs: dict[str, dict[str, Any]] = {"status": _STATUS_ATTRS}
+    for name in (*grid.axes, *grid.fixed, *grid.cases, *grid.labels):
+        attrs[name] = (model.parameter(name) or Parameter(name)).attrs
+    attrs |= {name: dimension.attrs for name, dimension in model.dimensions.items()}
+    attrs |= {name: output.attrs for name, output in model.outputs.items()}
+    return json.loads(json.dumps(attrs))  # As they are read back, with lists for tuples.
+
+
+def lay_out(
+    model: Model, grid: Grid, lengths: Mapping[str, int], earlier: Layout | None = None
+) -> Layout:
     further = {name: dim.coordinate(lengths[name]) for name, dim in model.dimensions.items()}
-    coordinates = {**grid.axes, **grid.fixed, **grid.cases, **grid.labels, **further}
-    layout = {
-        "axes": list(grid.axes),
-        "fixed": list(grid.fixed),
-        "cases": list(grid.cases),
-        "labels": list(grid.labels),
-        "coordinates": list(coordinates),
-        "outputs": {name: [dim.name for dim in out.dims] for name, out in model.outputs.items()},
-        "tile_sizes": [*earlier_chunks, math.prod(chunking.chunks)],
+    layout = Layout(
+        format=FORMAT,
+        revision=earlier.revision + 1 if earlier else 1,
+        build=secrets.randbits(63),
+        coordinates={**grid.axes, **grid.fixed, **grid.cases, **grid.labels, **further},
+        parts={part: list(getattr(grid, part)) for part in PARTS_OF_GRID},
+        outputs={name: [dim.name for dim in out.dims] for name, out in model.outputs.items()},
+        chunks=list(Chunking.fit(grid.shape, point_bytes(model, lengths)).chunks),
+        attrs=declared_attrs(model, grid),
+        inner_crcs={},
+        chunk_bytes=earlier.chunk_bytes if earlier else {},
+    )
+    arrays = [
+        replace(array, inner_crcs=earlier.variables[name].inner_crcs)
+        if earlier and _keeps_places(earlier, layout, name)
+        else array.unlike(layout.chunk_bytes.get(name, []))
+        for name, array in layout.variables.items()
+    ]
+    layout = replace(layout, inner_crcs={array.name: array.inner_crcs for array in arrays})
+    return remembering(layout, arrays)
+
+
+def remembering(layout: Layout, arrays: list[Array]) -> Layout:
+    """The layout, with the length of these arrays' chunks among those that they have had."""
+    lengths = {
+        array.name: sorted({*layout.chunk_bytes.get(array.name, []), array.chunk_bytes})
+        for array in arrays
     }
-    attrs = {
-        **attrs,
-        "ucmdist_format": FORMAT,
-        "layout": json.dumps(layout),
-        "coordinates": " ".join([*grid.fixed, *grid.cases, *grid.labels]),
-    }
-    group = zarr.create_group(DurableStore(path), attributes=attrs)
-
-    def add(name: str, dims: Sequence[str], chunks: Sequence[int], **options: Any) -> Any:
-        shape = tuple(len(coordinates[dim]) for dim in dims)
-        return group.create_array(
-            name,
-            shape=shape,
-            chunks=(*chunks, *shape[len(chunks) :]),
-            dimension_names=dims,
-            compressors=COMPRESSORS,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            config={"write_empty_chunks": True},
-            **options,
-        )
-
-    axes = list(grid.axes)
-    add("status", axes, chunking.chunks, dtype=np.int8, attributes=_STATUS_ATTRS)
-    add(CAUSE, axes, chunking.chunks, dtype=np.int16)
-    for name, output in model.outputs.items():
-        dims = axes + [dim.name for dim in output.dims]
-        add(name, dims, chunking.chunks, dtype=float, fill_value=np.nan, attributes=output.attrs)
-    for name, values in coordinates.items():
-        dims = ["case" if name in grid.cases | grid.labels else name] if values.ndim else []
-        described = model.parameter(name) or model.dimensions.get(name) or Parameter(name)
-        for copy in (name, SPARE.format(name)):
-            add(copy, dims, (), dtype=_dtype(values), attributes=described.attrs)[...] = values
-    with consolidating():
-        zarr.consolidate_metadata(group.store)
-    return Store(path)
+    return replace(layout, chunk_bytes=layout.chunk_bytes | lengths)
 
 
-def _dtype(values: NDArray[Any]) -> Any:
-    return str if values.dtype.kind == "U" else values.dtype
+def _keeps_places(old: Layout, new: Layout, name: str) -> bool:
+    """Whether each point of a variable stays in its chunk and row, as when values are appended."""
+    before, after = old.variables.get(name), new.variables[name]
+    if before is None or (before.dims, before.chunks) != (after.dims, after.chunks):
+        return False
+    for coordinate in (*before.dims, *old.grid.cases):
+        values = old.coordinates[coordinate]
+        start = new.coordinates[coordinate][: len(values)]
+        if not np.array_equal(values, start, equal_nan=values.dtype.kind == "f"):
+            return False
+    return True

@@ -4,19 +4,38 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ucmdist.store.store import Damaged, Store
+from ucmdist.store.directory import Moved
+from ucmdist.store.store import Store
 
 if TYPE_CHECKING:
     import xarray
 
 
 def open_dataset(path: str | os.PathLike[str]) -> "xarray.Dataset":
-    """Lazy, like `xarray.open_zarr`, which would read a deleted chunk as if it held no results."""
+    """Open a store lazily, like `xarray.open_zarr`, but check that done points have their values.
+
+    `status` stays as it is at this moment, also while a run writes. Points that are called done but
+    lack their values, as in a copy that was made during a run, are pending, with a warning.
+
+    Args:
+        path: The store's folder.
+
+    Returns:
+        The outputs and `status`, over the coordinates of the store.
+
+    Raises:
+        InputError: If there is no store at `path`.
+        RunError: If results are lost with a deleted or damaged file, until a run has mended it.
+    """
     import xarray
 
-    store = Store(Path(path).expanduser())
-    for name in store.damaged_coordinates.keys() & store.coordinates.keys():
-        raise Damaged(store.chunk_file(name))
-    for chunk in store.chunking:
-        store.check_present(chunk, store.read_chunk("status", chunk))
-    return xarray.open_zarr(store.path)
+    from ucmdist.store.snapshot import snapshot
+
+    path = Path(path).expanduser().absolute()
+    try:
+        files = snapshot(Store(path))
+    except Moved:  # A driver has grown it this moment.
+        files = snapshot(Store(path))
+    dataset = xarray.open_zarr(files, zarr_format=3, consolidated=True)
+    dataset.encoding["source"] = str(path)
+    return dataset

@@ -1,21 +1,35 @@
-"""Writes that survive a crash of the machine."""
+"""Writes that survive a crash of the machine, and leave files as accessible as they were."""
 
-import asyncio
 import errno
 import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 from uuid import uuid4
-
-from zarr.core.buffer import Buffer
-from zarr.storage import LocalStore
 
 from ucmdist.errors import RunError
 
 PARTIAL = ".partial"
 _CACHED_BYTES = 500_000
+_ACLS = ("system.posix_acl_access", "system.posix_acl_default")
+_STALE_PAUSES = (0.0, 0.01, 0.1, 1.0)
+
+T = TypeVar("T")
+
+
+def retrying(read: Callable[[], T]) -> T:
+    """Read again if NFS answers ESTALE, as it does when a file is replaced during a read."""
+    for seconds in _STALE_PAUSES:
+        try:
+            return read()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+            time.sleep(seconds)
+    return read()
 
 
 def sync_folder(folder: Path) -> None:
@@ -30,11 +44,20 @@ def sync_folder(folder: Path) -> None:
 
 
 def write_durably(path: Path, *data: bytes | memoryview) -> None:
-    """The new bytes are on the disk before they replace the old, and in place before we go on."""
+    """Like `replace_file`, but it also makes the folders that lead to the file."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(path, *data)
+
+
+def replace_file(path: Path, *data: bytes | memoryview, like: Path | None = None) -> None:
+    """The new bytes are on the disk before they replace the old, and in place before we go on.
+
+    The file keeps its permissions. A new one takes those of `like`.
+    """
     temporary = path.with_name(f".{uuid4().hex}{PARTIAL}")
     try:
         with temporary.open("wb") as file:
+            copy_permissions(like if like and not path.exists() else path, temporary)
             file.writelines(data)
             file.flush()
             os.fsync(file.fileno())
@@ -47,12 +70,21 @@ def write_durably(path: Path, *data: bytes | memoryview) -> None:
     sync_folder(path.parent)
 
 
-class DurableStore(LocalStore):
-    """Zarr's own store renames without an fsync."""
-
-    async def set(self, key: str, value: Buffer) -> None:
-        self._check_writable()
-        await asyncio.to_thread(write_durably, self.root / key, value.as_numpy_array().data)
+def copy_permissions(source: Path, target: Path) -> None:
+    """The group, access control lists and mode, as far as this user and file system allow."""
+    try:
+        wanted, found = source.stat(), target.stat()
+    except FileNotFoundError:
+        return
+    if wanted.st_gid != found.st_gid:
+        with suppress(OSError):
+            os.chown(target, -1, wanted.st_gid)
+    for name in _ACLS if hasattr(os, "getxattr") else ():
+        with suppress(OSError):
+            os.setxattr(target, name, os.getxattr(source, name))
+    if wanted.st_mode != found.st_mode:
+        with suppress(OSError):
+            target.chmod(stat.S_IMODE(wanted.st_mode))
 
 
 @contextmanager
@@ -65,11 +97,3 @@ def writing(store: Path) -> Iterator[None]:
             f"Cannot write {store}: {error.strerror or error}. What it holds is safe. "
             "Make room or allow writing, then run the same command again."
         ) from error
-
-
-@contextmanager
-def consolidating() -> Iterator[None]:
-    """Zarr warns the writer of consolidated metadata, and xarray the reader without it."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        yield

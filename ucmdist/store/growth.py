@@ -1,17 +1,28 @@
 """Make the store ready for a sweep: mended, large enough, and with its missing points marked."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ucmdist.errors import RunError
 from ucmdist.modelling import Status
-from ucmdist.store.create import create
+from ucmdist.store import format_1
+from ucmdist.store.additions import additions
+from ucmdist.store.create import lay_out, remembering
+from ucmdist.store.directory import METADATA, Directory, Moved
+from ucmdist.store.disk import copy_permissions
+from ucmdist.store.layout import FORMAT, Layout
 from ucmdist.store.lock import StoreLock
+from ucmdist.store.manifest import Manifest
+from ucmdist.store.metadata import encode_document, key_of
 from ucmdist.store.plan import Options, RunPlan
 from ucmdist.store.provenance import attributes
 from ucmdist.store.repair import repair
+from ucmdist.store.sidecar import is_vacant
+from ucmdist.store.state import Stored
 from ucmdist.store.store import Store
 from ucmdist.sweep.build import Sweep
 from ucmdist.sweep.chunks import Chunk
@@ -22,64 +33,118 @@ from ucmdist.sweep.grid import Points
 def prepare(
     sweep: Sweep, lock: StoreLock, options: Options, where: str, note: Callable[[str], None]
 ) -> tuple[RunPlan, Store]:
-    def report(file: Path, lost: int) -> None:
-        mend = f"{lost:,} results will be computed again" if lost else "it has been mended"
-        note(f"Damaged or missing chunk {file}: {mend}.")
-
     if sweep.remark:
         note(sweep.remark)
-    lock.sidecar.recover()
+    lock.sidecar.recover(lock.check)
     plan = RunPlan.of(sweep, lock.sidecar.store, options)
     store, attrs = plan.store, attributes(sweep, plan.store, where)
-    if store:
-        plan.lost = repair(store, report)
-        if not plan.needs_building:
+    if store is None:
+        attrs["model_draws"] = 0
+    else:
+        store.directory.check_lock = lock.check
+        in_place = store.is_current and not plan.needs_building
+        plan.lost = repair(store, note, in_place)
+        if in_place:
             store.update(**attrs)
             mark_pending(plan, store, Status.UNREQUESTED)
             return plan, store
-        note(f"Growing the store from {store.grid.size:,} to {plan.grid.size:,} cells.")
-    else:
-        attrs["model_draws"] = 0
-    plan.store = _build(plan, lock, attrs)
+        if not store.is_current:
+            note(f"Rewriting the store from format {store.layout.format} to format {FORMAT}.")
+        if store.grid.size != plan.grid.size:
+            note(f"Growing the store from {store.grid.size:,} to {plan.grid.size:,} cells.")
+    plan.store = build(plan, lock, attrs, note)
     return plan, plan.store
-
-
-def _build(plan: RunPlan, lock: StoreLock, attrs: dict[str, Any]) -> Store:
-    """Beside the store, so that at every moment either the old one or the new one is whole."""
-    sidecar, model = lock.sidecar, plan.sweep.model
-    earlier = plan.store.record("layout")["tile_sizes"] if plan.store else []
-    try:
-        path = sidecar.begin_next_store()
-        built = create(path, model, plan.grid, plan.lengths, attrs, earlier)
-        plan.lost = np.concatenate([_fill(plan, built, chunk) for chunk in built.chunking])
-    except BaseException:
-        sidecar.recover()
-        raise
-    lock.check()
-    sidecar.swap()
-    return Store(sidecar.store)
-
-
-def _fill(plan: RunPlan, built: Store, chunk: Chunk) -> Points:
-    """Write a chunk of a new store with all that the old one holds. Returns its lost points."""
-    status = np.full(chunk.size, Status.UNREQUESTED, np.int8)
-    status[plan.asked.holds(chunk)] = Status.PENDING
-    if plan.store is None or plan.stored is None:
-        built.write_chunk("status", chunk, status)
-        return np.empty(0, np.int64)
-    source = plan.stored.locate(chunk)
-    results = built.blank(chunk.size)
-    results.status[:] = Status.UNREQUESTED
-    kept = np.flatnonzero(source != ABSENT)
-    results.put(kept, plan.store.gather(source[kept]))
-    np.copyto(results.status, status, where=results.status == Status.UNREQUESTED)
-    built.write(chunk, results)
-    return chunk.start + np.flatnonzero(np.isin(source, plan.lost))
 
 
 def mark_pending(plan: RunPlan, store: Store, old: Status) -> None:
     """Mark the missing cells that have the status `old`."""
     for chunk, status in plan.statuses():
         if (marked := plan.missing(chunk, status) & (status == old)).any():
-            status[marked] = Status.PENDING
-            store.write_chunk("status", chunk, status)
+            results = store.read(chunk)
+            results.take_back(marked)
+            store.write(chunk, results)
+    store.list_new_chunks()
+
+
+def build(
+    plan: RunPlan, lock: StoreLock, attrs: dict[str, Any], note: Callable[[str], None]
+) -> Store:
+    """Beside the store, so that at every moment either the old one or the new one is whole."""
+    sidecar, old = lock.sidecar, plan.store
+    layout = lay_out(plan.sweep.model, plan.grid, plan.lengths, old.layout if old else None)
+    carried = list(additions(old, layout)) if old else []
+    layout = remembering(layout, [each.array for each in carried if each.array])
+    lock.check()
+    try:
+        directory = Directory(sidecar.begin_next_store(), lock.check)
+        _describe(directory, layout, attrs, old)
+        built = Store(directory.path)
+        built.directory = directory
+        lost = np.concatenate([_fill(plan, built, chunk) for chunk in built.chunking])
+        if old:
+            for addition in carried:
+                addition.copy(old, directory)
+        built.update()
+        if old:
+            _copy_all_permissions(old.path, directory.path)
+            old.directory.check_in_place()
+        elif not is_vacant(sidecar.store):
+            raise Moved(sidecar.store)
+    except BaseException:
+        with suppress(RunError):  # Without the lock, the folder is another driver's to clear.
+            sidecar.recover(lock.check)
+        raise
+    if old and not old.is_current and len(lost):
+        note(f"{len(lost):,} results are damaged or all NaN, and will be computed again.")
+    plan.lost = lost
+    sidecar.swap(lock.check)
+    store = Store(sidecar.store)
+    store.directory.check_lock = lock.check
+    return store
+
+
+def _describe(
+    directory: Directory, layout: Layout, attrs: dict[str, Any], old: Store | None
+) -> None:
+    """Write all but the results and the root zarr.json."""
+    user_attrs = old.metadata().user_attrs if old else {}
+    for name, node in layout.documents.items():
+        merged = user_attrs.get(name, {}) | node["attributes"]
+        directory.write(key_of(name), encode_document(node | {"attributes": merged}))
+    for name, values in layout.coordinates.items():
+        directory.write(layout.arrays[name].key(), *layout.arrays[name].encode(values))
+    layout.write(directory)
+    attrs = {name: value for name, value in attrs.items() if name not in layout.root_attrs}
+    revision = old.manifest.revision + 1 if old else 0
+    Manifest(revision, attrs, user_attrs.get("", {})).write(directory)
+
+
+def _fill(plan: RunPlan, built: Store, chunk: Chunk) -> Points:
+    """Write a chunk of a new store with all that the old one holds. Returns its lost points."""
+    results = Stored.without_values(np.full(chunk.size, Status.UNREQUESTED, np.int8))
+    lost = np.zeros(chunk.size, bool)
+    if plan.store and plan.stored and plan.stored.holds(chunk).any():
+        source = plan.stored.locate(chunk)
+        kept = np.flatnonzero(source != ABSENT)
+        found = plan.store.gather(source[kept])
+        lost = np.isin(source, plan.lost)
+        if not plan.store.is_current:
+            unproven = format_1.unproven(found)
+            found.take_back(unproven)
+            lost[kept[unproven]] = True
+        results = built.blank(chunk.size)
+        results.copy_in(kept, found)
+    unrequested = results.status == Status.UNREQUESTED.value
+    results.status[unrequested & plan.asked.holds(chunk)] = Status.PENDING
+    if (results.status != Status.UNREQUESTED.value).any():
+        built.write(chunk, results)
+    return chunk.start + np.flatnonzero(lost)
+
+
+def _copy_all_permissions(old: Path, new: Path) -> None:
+    """Each entry takes those of its predecessor, or else of the nearest one of its kind."""
+    for entry in new.rglob("*"):
+        same = old / entry.relative_to(new)
+        models = [same, old] if entry.is_dir() else [same, same.parent / METADATA, old / METADATA]
+        if not entry.is_symlink() and (model := next(filter(Path.exists, models), None)):
+            copy_permissions(model, entry)

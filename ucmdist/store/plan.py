@@ -1,15 +1,16 @@
 """What a sweep asks of a store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.errors import InputError
+from ucmdist.errors import InputError, option
 from ucmdist.modelling import Status
-from ucmdist.store.create import point_bytes
+from ucmdist.store.create import declared_attrs, point_bytes
 from ucmdist.store.provenance import check_belongs
 from ucmdist.store.sidecar import is_vacant
 from ucmdist.store.store import Store
@@ -60,23 +61,25 @@ class RunPlan:
         except InputError as error:
             raise InputError(
                 f"{sweep.spec.label} does not fit {path}: {error} "
-                "Undo the change, or start another store with --out."
+                f"Undo the change, or start another store ({option('out', '...')})."
             ) from None
-        lengths = {name: max(n, len(store.coordinates[name])) for name, n in lengths.items()}
+        lengths = {n: max(size, len(store.coordinates.get(n, ()))) for n, size in lengths.items()}
         return cls(sweep, options, store, union.grid, lengths, union.stored, union.asked)
 
     @property
     def needs_building(self) -> bool:
-        if self.store is None:
+        """Whether the store lacks any of the sweep's coordinates, outputs or attributes."""
+        store, model = self.store, self.sweep.model
+        if store is None:
             return True
-        old, new = self.store.grid, self.grid
+        old, new = store.grid, self.grid
         return (
             list(old.axes) != list(new.axes)
-            or old.parameters.keys() != new.parameters.keys()
-            or not all(_same(values, new.parameters[n]) for n, values in old.parameters.items())
-            or old.labels.keys() != new.labels.keys()
-            or not all(_same(values, new.labels[n]) for n, values in old.labels.items())
-            or any(len(self.store.coordinates[name]) != n for name, n in self.lengths.items())
+            or not _same(old.parameters, new.parameters)
+            or not _same(old.labels, new.labels)
+            or store.outputs.keys() != model.outputs.keys()
+            or any(len(store.coordinates.get(name, ())) != n for name, n in self.lengths.items())
+            or (store.is_current and store.layout.attrs != declared_attrs(model, new))
         )
 
     @property
@@ -109,7 +112,7 @@ class RunPlan:
         """Each chunk with its statuses; in a store yet to be built, those that it gets."""
         if self.store and not self.needs_building:
             for chunk in self.chunking:
-                yield chunk, self.store.read_chunk("status", chunk)
+                yield chunk, self.store.inspect(chunk).points.status
             return
         for chunk in self.chunking:
             status = np.full(chunk.size, Status.UNREQUESTED, np.int8)
@@ -117,7 +120,7 @@ class RunPlan:
                 source = self.stored.locate(chunk)
                 kept = np.flatnonzero(source != ABSENT)
                 for old, rows in self.store.chunking.group(source[kept]):
-                    stored = self.store.read_chunk("status", old)
+                    stored = self.store.inspect(old).points.status
                     status[kept[rows]] = stored[source[kept[rows]] - old.start]
             yield chunk, status
 
@@ -130,8 +133,12 @@ class RunPlan:
         return {status: int(counts[status]) for status in Status}
 
 
-def _same(old: NDArray[np.generic], new: NDArray[np.generic]) -> bool:
-    return old.dtype.kind == new.dtype.kind and np.array_equal(old, new, old.dtype.kind == "f")
+def _same(old: Mapping[str, NDArray[Any]], new: Mapping[str, NDArray[Any]]) -> bool:
+    return old.keys() == new.keys() and all(
+        values.dtype.kind == new[name].dtype.kind
+        and np.array_equal(values, new[name], equal_nan=values.dtype.kind == "f")
+        for name, values in old.items()
+    )
 
 
 def _with_new_parameters(stored: Grid, sweep: Sweep) -> Grid:

@@ -1,75 +1,105 @@
-"""Find damaged chunks, and mark what they held as missing."""
+"""Find damaged files, mend what has a spare, and mark the results that are lost as missing."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling import Status
 from ucmdist.store.disk import PARTIAL
-from ucmdist.store.store import CAUSE, Damaged, Store, has_cause
+from ucmdist.store.inspection import Findings
+from ucmdist.store.layout import LAYOUT
+from ucmdist.store.manifest import MANIFEST
+from ucmdist.store.store import Store
 from ucmdist.sweep.chunks import Chunk
 from ucmdist.sweep.grid import Points
 
+_FILES_NAMED = 20
+
 
 def damaged_chunks(store: Store, chunk: Chunk) -> list[str]:
-    """The variables whose chunk of this chunk is unreadable, or missing though it is needed."""
-    try:
-        damaged, needed = [], store.needed(store.read_chunk("status", chunk))
-    except Damaged:
-        damaged, needed = ["status"], []
-    for name in (*store.outputs, CAUSE):
-        if name in needed or store.chunk_file(name, chunk).exists():
-            try:
-                store.read_chunk(name, chunk)
-            except Damaged:
-                damaged.append(name)
-    return damaged
+    """The arrays whose file for this chunk is missing, damaged, or not the one that belongs."""
+    return store.inspect(chunk, thorough=True).damaged
+
+
+def altered_coordinates(store: Store) -> list[str]:
+    """Those that Zarr would not read as they were written."""
+    altered = []
+    for name, values in store.coordinates.items():
+        array = store.arrays[name]
+        found = store.directory.values(array)
+        if found is None and not (store.path / array.key()).exists():
+            found = np.full(values.size, array.fill)  # xarray leaves out a chunk of such values.
+        if found is None or not np.array_equal(values.ravel(), found, values.dtype.kind == "f"):
+            altered.append(name)
+    return altered
+
+
+def damaged_descriptions(store: Store) -> list[str]:
+    """The keys of the damaged coordinates, and of damaged copies of the layout and manifest."""
+    keys = [store.arrays[name].key() for name in altered_coordinates(store)]
+    if store.is_current:
+        keys += LAYOUT.damaged(store.directory) + MANIFEST.damaged(store.directory)
+    return keys
 
 
 def is_intact(store: Store) -> bool:
-    return not store.damaged_coordinates and not any(
-        damaged_chunks(store, t) for t in store.chunking
-    )
+    """Reads every file. Whether a run would find nothing to mend."""
+    if damaged_descriptions(store) or store.metadata().outdated:
+        return False
+    if not (LAYOUT.copies_agree(store.directory) and MANIFEST.copies_agree(store.directory)):
+        return False
+    return not any(store.inspect(chunk, thorough=True).outdated for chunk in store.chunking)
 
 
-def repair(store: Store, report: Callable[[Path, int], None]) -> Points:
-    """Returns the points whose results are lost. `report` gets each file, and what it cost."""
-    points = [np.empty(0, np.int64)]
-    for leftover in list(store.path.rglob(f".*{PARTIAL}")):
-        leftover.unlink()
-    for name, values in store.damaged_coordinates.items():
-        store.arrays[name][...] = values
-        report(store.chunk_file(name), 0)
+def repair(store: Store, note: Callable[[str], None], in_place: bool = True) -> Points:
+    """Tell the user what is damaged, and mend it unless the store is to be rebuilt anyway.
+
+    Returns the points whose results are lost.
+    """
+    metadata = store.metadata()
+    notes = [
+        f"{store.path / key} was damaged or out of date, and has been mended."
+        for key in (*metadata.outdated, *damaged_descriptions(store))
+    ]
+    if in_place:
+        _mend_descriptions(store)
+        metadata.mend(store.directory)
+    lost = [np.empty(0, np.int64)]
     for chunk in store.chunking:
-        if damaged := damaged_chunks(store, chunk):
-            status, lost = _what_is_left(store, chunk, damaged)
-            # The status goes first here, since values are being taken away.
-            store.write_chunk("status", chunk, status)
-            for name in damaged:
-                if name != "status":
-                    store.chunk_file(name, chunk).unlink(missing_ok=True)
-                report(store.chunk_file(name, chunk), int(lost.sum()))
-            points.append(chunk.start + np.flatnonzero(lost))
-    return np.concatenate(points)
+        findings = store.inspect(chunk, thorough=True)
+        if findings.outdated and in_place:
+            store.write(chunk, findings.points)
+        if findings.damaged:
+            notes.append(_about(store, chunk, findings))
+        lost.append(chunk.start + np.flatnonzero(findings.lost & _is_pending(findings)))
+    for text in notes[:_FILES_NAMED]:
+        note(text)
+    points = np.concatenate(lost)
+    if further := len(notes[_FILES_NAMED:]):
+        note(f"So are {further:,} more. In all, {len(points):,} results will be computed again.")
+    return points
 
 
-def _what_is_left(
-    store: Store, chunk: Chunk, damaged: list[str]
-) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
-    lost = np.zeros(chunk.size, bool)
-    if "status" in damaged:
-        # Values show where there were results. The sweep adds the other points that it asks for.
-        status = np.full(chunk.size, Status.UNREQUESTED, np.int8)
-        for name in store.outputs:
-            if name not in damaged and store.chunk_file(name, chunk).exists():
-                lost |= ~np.isnan(store.read_chunk(name, chunk).reshape(chunk.size, -1)).all(axis=1)
-    else:
-        status = store.read_chunk("status", chunk)
-        if CAUSE in damaged:
-            lost |= has_cause(status)
-        if set(damaged) - {CAUSE}:
-            lost |= status == Status.DONE
-    status[lost] = Status.PENDING
-    return status, lost
+def _is_pending(findings: Findings) -> NDArray[np.bool_]:
+    return findings.points.status == Status.PENDING.value
+
+
+def _about(store: Store, chunk: Chunk, findings: Findings) -> str:
+    files = ", ".join(str(store.chunk_file(name, chunk)) for name in findings.damaged)
+    lost = np.count_nonzero(findings.lost & _is_pending(findings))
+    mend = f"{lost:,} results will be computed again" if lost else "it has been mended"
+    return f"Damaged, missing or out of step: {files}; {mend}."
+
+
+def _mend_descriptions(store: Store) -> None:
+    directory = store.directory
+    for leftover in list(store.path.rglob(f".*{PARTIAL}")):
+        directory.check_may_write()
+        leftover.unlink()
+    for copies, original in ((LAYOUT, store.layout), (MANIFEST, store.manifest)):
+        if copies.damaged(directory) or not copies.copies_agree(directory):
+            original.write(directory)
+    for name in altered_coordinates(store):
+        array = store.arrays[name]
+        directory.write(array.key(), *array.encode(store.coordinates[name]))

@@ -3,11 +3,15 @@
 import errno
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ucmdist.store.disk import sync_folder
+from ucmdist.errors import InputError
+from ucmdist.store.directory import METADATA
+from ucmdist.store.disk import copy_permissions, sync_folder
+from ucmdist.store.layout import LAYOUT
 
 
 def store_path(path: str | os.PathLike[str]) -> Path:
@@ -57,30 +61,48 @@ class Sidecar:
         if self.store.exists():
             if not os.access(self.store, os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-            shutil.copymode(self.store, self.next_store)  # A private store stays private.
+            copy_permissions(self.store, self.next_store)  # A private store stays private.
         return self.next_store
 
-    def swap(self) -> None:
+    def swap(self, check_lock: Callable[[], None]) -> None:
         """Put the finished next store in place. Shared file systems cannot do so in one step."""
         if not is_vacant(self.store):
+            check_lock()
             self.store.rename(self.previous_store)
+        check_lock()
         self.next_store.rename(self.store)
         sync_folder(self.store.parent)
-        self.recover()
+        self.recover(check_lock)
 
-    def recover(self) -> None:
+    def recover(self, check_lock: Callable[[], None]) -> None:
         """Undo a swap that lacks its second step, and clear up after one that has both."""
         if self.previous_store.exists():
+            check_lock()
             if is_vacant(self.store):
                 self.previous_store.rename(self.store)
+            elif self.next_store.exists():
+                raise InputError(
+                    f"{self.store} was stopped as it grew, and something else has taken its place. "
+                    f"Move that away, or move the store out of {self.previous_store}."
+                )
             else:
-                for entry in self.previous_store.iterdir():  # Such as the user's own notes.
-                    if not (self.store / entry.name).exists():
-                        entry.rename(self.store / entry.name)
+                for entry in self._left_behind():
+                    entry.rename(self.store / entry.name)
                 # Renamed first, so that half of it is never taken for a store.
                 self.previous_store.rename(self.next_store)
         if self.next_store.exists():
+            check_lock()
             shutil.rmtree(self.next_store)
+
+    def _left_behind(self) -> list[Path]:
+        """The user's own files. Arrays were carried over already, except within format 1."""
+        has_arrays = (self.store / LAYOUT.array.name).exists()
+        return [
+            entry
+            for entry in self.previous_store.iterdir()
+            if not (self.store / entry.name).exists()
+            and not (has_arrays and (entry / METADATA).exists())
+        ]
 
     def remove_if_empty(self) -> None:
         with suppress(OSError):

@@ -3,26 +3,25 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
 
-from ucmdist.errors import InputError, RunError
-from ucmdist.modelling import Cause, Results, Status
-from ucmdist.store.codec import encode_chunk
-from ucmdist.store.disk import DurableStore, write_durably
-from ucmdist.store.sidecar import Sidecar
-from ucmdist.sweep.chunks import Chunk, Chunking
-from ucmdist.sweep.grid import Grid, Points
+from ucmdist.errors import RunError
+from ucmdist.modelling import Cause, Status
+from ucmdist.store import format_1, inspection
+from ucmdist.store.inspection import ChunkReader, Findings
+from ucmdist.store.layout import CAUSE, FORMAT, RUN, STATE
+from ucmdist.store.manifest import Manifest
+from ucmdist.store.metadata import Metadata, read_document
+from ucmdist.store.opening import open_store
+from ucmdist.store.state import ChunkState, Stored, checksums, has_cause, has_ended, is_done
+from ucmdist.sweep.chunks import Chunk
+from ucmdist.sweep.grid import Points
 
-FORMAT = 1
-CAUSE = "ucmdist/cause"
-SPARE = "ucmdist/spare_{}"
-_PARTS_OF_GRID = ("axes", "fixed", "cases", "labels")
 _WRITES_AT_ONCE = 3
 _MOST_CAUSES = 200
 _OTHER_CAUSES = Cause("others", f"one of further causes, beyond the first {_MOST_CAUSES}")
@@ -36,150 +35,164 @@ class Damaged(RunError):
         self.file = file
 
 
-def has_cause(status: NDArray[np.int8]) -> NDArray[np.bool_]:
-    return (status == Status.FAILED) | (status == Status.INVALID)
-
-
-def _open_group(path: Path) -> zarr.Group:
-    if not path.exists():
-        if Sidecar(path).previous_store.exists():
-            raise InputError(
-                f"{path} was stopped as it grew. Run the sweep again; nothing is lost."
-            )
-        raise InputError(f"There is no store at {path}.")
-    try:
-        group = zarr.open_group(DurableStore(path), mode="r+", zarr_format=3, use_consolidated=True)
-        written_as = group.attrs["ucmdist_format"]
-    except PermissionError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{path} is not a ucmdist store, or its zarr.json is damaged. It is left as it is."
-        ) from None
-    if written_as != FORMAT:
-        raise InputError(f"{path} has the store format {written_as}. Upgrade ucmdist to open it.")
-    return group
-
-
 class Store:
+    """Opening and reading change nothing. Only a store of the present format can be written."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._group = _open_group(path)
-        self.arrays = {
-            name: member.with_config({"write_empty_chunks": True})
-            for name, member in self._group.members(max_depth=None)
-            if isinstance(member, zarr.Array)
-        }
-        layout = self.record("layout")
-        self.outputs: dict[str, list[str]] = layout["outputs"]
-        self.causes = [Cause(**cause) for cause in self.record("causes")]
-        self.damaged_coordinates: dict[str, NDArray[Any]] = {}
-        self.coordinates = {name: self._coordinate(name) for name in layout["coordinates"]}
-        self.grid = Grid(
-            *({n: self.coordinates[n] for n in layout.get(part, ())} for part in _PARTS_OF_GRID)
+        self.directory, self.layout, self.manifest = open_store(path)
+        layout = self.layout
+        self.grid, self.chunking, self.coordinates = (
+            layout.grid,
+            layout.chunking,
+            layout.coordinates,
         )
-        self.chunking = Chunking(self.grid.shape, self.arrays["status"].chunks)
+        self.outputs, self.arrays = layout.outputs, layout.arrays
+        self._written: set[int] = set()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether it has the present format."""
+        return self.layout.format == FORMAT
 
     @property
     def attrs(self) -> dict[str, Any]:
-        return self._group.attrs.asdict()
+        """The root attributes that are ucmdist's."""
+        return self.manifest.attrs | self.layout.root_attrs
+
+    @property
+    def causes(self) -> list[Cause]:
+        return self.manifest.causes
 
     def record(self, name: str) -> Any:
         """An attribute that holds JSON text."""
         return json.loads(self.attrs[name])
 
-    def update(self, **attrs: str | int) -> None:
-        self._group = self._group.update_attributes(attrs)
+    def metadata(self) -> Metadata:
+        try:
+            return Metadata.of(self.directory, self.layout, self.manifest)
+        finally:
+            self.directory.check_in_place()
+
+    def update(self, **attrs: Any) -> None:
+        """Write these attributes, and the list of the chunks that have files."""
+        old, shown = self.manifest, self.layout.root_attrs
+        attrs = old.attrs | {name: value for name, value in attrs.items() if name not in shown}
+        new = replace(old, attrs=attrs, chunks=old.chunks | self._written)
+        self.directory.check_may_write()
+        metadata = Metadata.of(self.directory, self.layout, new)
+        new = replace(new, revision=old.revision + 1, user_attrs=metadata.user_attrs[""])
+        new.write(self.directory)
+        self.manifest = new
+        metadata.mend(self.directory)
+
+    def list_new_chunks(self) -> None:
+        if not self._written <= self.manifest.chunks:
+            self.update()
 
     def number_of(self, cause: Cause) -> int:
-        """The place of a cause in the store's list, which takes this one's words."""
-        if cause not in self.causes and len(self.causes) >= _MOST_CAUSES:
+        """Index of `cause` in the store's list; adds it, or updates its message."""
+        causes = list(self.causes)
+        if cause not in causes and len(causes) >= _MOST_CAUSES:
             cause = _OTHER_CAUSES
-        number = self.causes.index(cause) if cause in self.causes else len(self.causes)
-        self.causes[number : number + 1] = [cause]
-        self.update(causes=json.dumps([asdict(each) for each in self.causes]))
+        number = causes.index(cause) if cause in causes else len(causes)
+        causes[number : number + 1] = [cause]
+        self.update(causes=json.dumps([asdict(each) for each in causes]))
         return number
 
-    def chunk_file(self, name: str, chunk: Chunk | None = None) -> Path:
-        array = self.arrays[name]
-        place = chunk.place if chunk else ()
-        key = array.metadata.encode_chunk_key(place + (0,) * (array.ndim - len(place)))
-        return self.path / name / key
+    def chunk_file(self, name: str, chunk: Chunk) -> Path:
+        return self.path / self._reader(chunk).key(name)
 
     def read_chunk(self, name: str, chunk: Chunk) -> NDArray[Any]:
-        """One row per point of the chunk."""
-        further = self.arrays[name].shape[len(chunk.box) :]
-        return self._read(name, chunk).reshape(chunk.size, *further)
+        """One row for each point, as the file has it. `inspect` and `read` check it first."""
+        reader = self._reader(chunk)
+        if (rows := reader.rows(name)) is not None:
+            return rows
+        self.directory.check_in_place()
+        if not self.is_current or chunk.number in self.manifest.chunks:
+            raise Damaged(self.chunk_file(name, chunk))
+        return reader.blank(name)
 
-    def write_chunk(self, name: str, chunk: Chunk, rows: NDArray[Any]) -> None:
-        write_durably(self.chunk_file(name, chunk), *encode_chunk(self.arrays[name], rows))
+    def write_chunk(self, name: str, chunk: Chunk, rows: NDArray[Any]) -> int:
+        """One file, which `write` enters in the chunk's state. Returns its CRC."""
+        return self._write_file(name, chunk, *self.arrays[name].encode(rows))
 
-    def blank(self, count: int) -> Results:
-        values = {
-            name: np.full((count, *(len(self.coordinates[dim]) for dim in dims)), np.nan)
-            for name, dims in self.outputs.items()
-        }
-        return Results(np.zeros(count, np.int8), np.zeros(count, np.int16), values, self.causes)
+    def inspect(self, chunk: Chunk, thorough: bool = False) -> Findings:
+        inspect = inspection.inspect if self.is_current else format_1.inspect
+        while True:
+            findings = inspect(self._reader(chunk), self.manifest, thorough)
+            self.directory.check_in_place()
+            if not (findings.lost.any() and self._catch_up()):
+                return findings
 
-    def needed(self, status: NDArray[np.int8]) -> list[str]:
-        """The variables that have something to hold for a chunk with these statuses."""
-        values = self.outputs if (status == Status.DONE).any() else []
-        return [*values, *([CAUSE] if has_cause(status).any() else [])]
-
-    def check_present(self, chunk: Chunk, status: NDArray[np.int8]) -> None:
-        for name in self.needed(status):
-            if not (file := self.chunk_file(name, chunk)).exists():
-                raise Damaged(file)
-
-    def read(self, chunk: Chunk) -> Results:
-        results = self.blank(chunk.size)
-        results.status = self.read_chunk("status", chunk)
-        for name in self.needed(results.status):
-            if name == CAUSE:
-                results.cause = self.read_chunk(name, chunk)
-            else:
-                results.values[name] = self.read_chunk(name, chunk)
-                results.values[name][results.status != Status.DONE] = np.nan
+    def blank(self, count: int) -> Stored:
+        results = Stored.without_values(np.full(count, Status.UNREQUESTED, np.int8))
+        results.values = self._no_values(count)
         return results
 
-    def write(self, chunk: Chunk, results: Results) -> None:
-        """Values first, so that no reader and no crash finds a status without its values."""
-        columns: dict[str, NDArray[Any]] = {**results.values, CAUSE: results.cause}
-        with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:  # Each spends most of its time in fsync.
-            list(
-                pool.map(
-                    lambda n: self.write_chunk(n, chunk, columns[n]), self.needed(results.status)
-                )
-            )
-        self.write_chunk("status", chunk, results.status)
+    def read(self, chunk: Chunk) -> Stored:
+        """The results of a chunk. Those that cannot be trusted are pending."""
+        results = self.inspect(chunk).points
+        if not results.values and is_done(results.status).any():
+            results.values, unreadable = self._reader(chunk).outputs()
+            if unreadable:
+                results = self.inspect(chunk, thorough=True).points
+                if not results.values:
+                    raise Damaged(self.chunk_file(unreadable[0], chunk))
+        results.values = results.values or self._no_values(chunk.size)
+        if not self.is_current:
+            for column in results.values.values():
+                column[~is_done(results.status)] = np.nan
+        return results
 
-    def gather(self, points: Points) -> Results:
+    def write(self, chunk: Chunk, results: Stored) -> None:
+        """Values, state, status: no reader and no crash finds one without those before it."""
+        columns: dict[str, NDArray[Any]] = {
+            **results.values,
+            CAUSE: results.cause,
+            RUN: results.run,
+        }
+        done = is_done(results.status)
+        needed = dict.fromkeys(results.values, done.any())
+        needed |= {CAUSE: has_cause(results.status).any(), RUN: has_ended(results.status).any()}
+        names = [name for name in columns if needed[name] or self.chunk_file(name, chunk).exists()]
+        with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:  # Each spends most of its time in fsync.
+            written = pool.map(lambda name: self.write_chunk(name, chunk, columns[name]), names)
+            sums = checksums(results.values if done.any() else {}, chunk.size)
+            crcs = dict(zip(names, written, strict=True))
+        status = self.arrays["status"].encode(results.status)
+        crcs["status"] = int.from_bytes(status[-1], "little")
+        state = ChunkState(results, sums, [crcs.get(name) for name in self.layout.variables])
+        self.write_chunk(
+            STATE, chunk, state.pack(self.layout.state_dtype, self.layout.build, chunk.number)
+        )
+        self._write_file("status", chunk, *status)
+        self._written.add(chunk.number)
+
+    def gather(self, points: Points) -> Stored:
         results = self.blank(len(points))
         for chunk, rows in self.chunking.group(points):
-            results.put(rows, self.read(chunk)[points[rows] - chunk.start])
+            results.copy_in(rows, self.read(chunk)[points[rows] - chunk.start])
         return results
 
-    def _read(self, name: str, chunk: Chunk | None = None) -> NDArray[Any]:
-        file = self.chunk_file(name, chunk)
-        if not file.exists():  # Zarr would answer with the fill value.
-            raise Damaged(file)
-        try:
-            return np.asarray(self.arrays[name][chunk.box if chunk else ...])
-        except (ValueError, RuntimeError) as error:
-            raise Damaged(file) from error
+    def _reader(self, chunk: Chunk) -> ChunkReader:
+        return ChunkReader(self.directory, self.layout, chunk)
 
-    def _coordinate(self, name: str) -> NDArray[Any]:
-        """Nothing could recompute a coordinate, so each is stored twice."""
-        copies = (name, SPARE.format(name))
-        intact = {}
-        for copy in copies:
-            with suppress(Damaged):
-                intact[copy] = self._read(copy)
-        if not intact:
-            raise InputError(
-                f"{self.path}: both copies of the coordinate {name} are damaged. "
-                "Restore either from a backup, or choose another store with --out."
-            )
-        values = next(iter(intact.values()))
-        self.damaged_coordinates |= {copy: values for copy in copies if copy not in intact}
-        return values if values.dtype.kind in "bif" else np.array(values.tolist(), str)
+    def _write_file(self, name: str, chunk: Chunk, body: bytes, crc: bytes) -> int:
+        self.directory.write(self._reader(chunk).key(name), body, crc)
+        return int.from_bytes(crc, "little")
+
+    def _no_values(self, count: int) -> dict[str, NDArray[np.float64]]:
+        further = {name: self.arrays[name].shape[len(self.grid.axes) :] for name in self.outputs}
+        return {name: np.full((count, *shape), np.nan) for name, shape in further.items()}
+
+    def _catch_up(self) -> bool:
+        """Take the manifest that a running driver has written since. False if there is none."""
+        latest = Manifest.read(self.directory) if self.is_current else None
+        if not self.is_current:
+            with suppress(ValueError, KeyError):
+                latest = format_1.read_manifest(read_document(self.directory, ""))
+        if latest is None or latest.revision <= self.manifest.revision:
+            return False
+        self.manifest = latest
+        return True

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ucmdist.modelling import Cause, Status, Value
-from ucmdist.store.store import CAUSE, Damaged, Store, has_cause
+from ucmdist.store.directory import Moved
+from ucmdist.store.repair import damaged_descriptions
+from ucmdist.store.state import has_cause
+from ucmdist.store.store import Store
 from ucmdist.sweep.values import shown
 
 _EXAMPLES = 3
@@ -37,24 +40,28 @@ def point_text(point: dict[str, Value]) -> str:
 
 
 def summarise(store: Store) -> Summary:
-    """Reads statuses and causes only. The points of an unreadable chunk count as pending."""
+    """Reads no values unless files disagree. Points that lack their results count as pending."""
+    try:
+        return _summarise(store)
+    except Moved:  # A driver has grown it this moment.
+        return _summarise(Store(store.path))
+
+
+def _summarise(store: Store) -> Summary:
     counts = np.zeros(len(Status), np.int64)
     groups: dict[int, Group] = {}
-    damaged = [str(store.chunk_file(name)) for name in store.damaged_coordinates]
+    keys = [*store.metadata().damaged, *damaged_descriptions(store)]
+    damaged = [str(store.path / key) for key in keys]
     for chunk in store.chunking:
-        try:
-            status = store.read_chunk("status", chunk)
-            store.check_present(chunk, status)
-            rows = np.flatnonzero(has_cause(status))
-            causes = store.read_chunk(CAUSE, chunk)[rows] if rows.size else rows
-        except Damaged as error:
-            damaged.append(str(error.file))
-            counts[Status.PENDING] += chunk.size
-            continue
-        counts += np.bincount(status, minlength=len(Status))
+        findings = store.inspect(chunk)
+        status = findings.points.status
+        # xarray leaves out a chunk that is all NaN, which loses nothing.
+        if findings.lost.any() or not store.outputs.keys() >= set(findings.damaged):
+            damaged += [str(store.chunk_file(name, chunk)) for name in findings.damaged]
+        counts += [np.count_nonzero(status == each.value) for each in Status]
+        rows = np.flatnonzero(has_cause(status))
+        causes = findings.points.cause[rows]
         for number in np.unique(causes).tolist():
-            if number >= len(store.causes):  # A running driver has added it since we looked.
-                store = Store(store.path)
             members = rows[causes == number]
             group = groups.setdefault(
                 number, Group(store.causes[number], Status(status[members[0]]))

@@ -14,6 +14,7 @@ from ucmdist.modelling import Cause, Results, Status
 from ucmdist.store.disk import writing
 from ucmdist.store.lock import StoreLock
 from ucmdist.store.provenance import add_dependencies
+from ucmdist.store.state import Stored, has_ended
 from ucmdist.store.store import Store
 from ucmdist.sweep.chunks import Chunk
 from ucmdist.sweep.embedding import Embedding
@@ -28,9 +29,10 @@ class Writer:
     """A context. Whatever ends it, the results that it was given reach the disk first."""
 
     def __init__(self, store: Store, lock: StoreLock, itself: Embedding) -> None:
-        self._store, self._lock, self._itself = store, lock, itself
+        self._store, self._itself = store, itself
+        store.directory.check_lock = lock.check
         self._inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._chunks: dict[int, tuple[Chunk, Results]] = {}
+        self._chunks: dict[int, tuple[Chunk, Stored]] = {}
         self._changed: set[int] = set()
         self._numbers: dict[Cause, int] = {}
         self._callbacks: list[Callable[[], object]] = []
@@ -98,14 +100,15 @@ class Writer:
 
     def _apply(self, points: Points, results: Results) -> None:
         if results.drew and not self._store.attrs.get("model_draws"):
-            self._lock.check()
             self._store.update(model_draws=1)
         if results.causes:
             numbers = np.array([self._number_of(cause) for cause in results.causes], np.int16)
             results = replace(results, cause=numbers[results.cause])
         for chunk, rows in self._store.chunking.group(points):
-            held = self._open(chunk)
-            held.put(_compact(points[rows] - chunk.start), results[rows])
+            held, places = self._open(chunk), _compact(points[rows] - chunk.start)
+            held.put(places, results[rows])
+            held.run[places] = self._store.manifest.runs - 1
+            held.revision[places] = self._store.manifest.revision
             self._changed.add(chunk.start)
             if not _may_change(held.status).any():
                 self._close(chunk.start)
@@ -113,11 +116,10 @@ class Writer:
 
     def _number_of(self, cause: Cause) -> int:
         if cause not in self._numbers:
-            self._lock.check()
             self._numbers[cause] = self._store.number_of(cause)
         return self._numbers[cause]
 
-    def _open(self, chunk: Chunk) -> Results:
+    def _open(self, chunk: Chunk) -> Stored:
         held = self._chunks.pop(chunk.start, None)
         if held is None and len(self._chunks) >= _CHUNKS_IN_MEMORY:
             self._close(next(iter(self._chunks)))  # The one that was used longest ago.
@@ -130,13 +132,14 @@ class Writer:
 
     def _save(self, start: int) -> None:
         if start in self._changed:
-            self._lock.check()
             self._store.write(*self._chunks[start])
             self._changed.remove(start)
 
     def _flush(self) -> None:
+        self._store.directory.check_may_write()  # Also while no result comes.
         for start in list(self._changed):
             self._save(start)
+        self._store.list_new_chunks()
         while self._callbacks:
             self._callbacks.pop(0)()
 
@@ -148,9 +151,9 @@ class Writer:
             repeats = source != np.arange(chunk.start, chunk.start + chunk.size)
             rows = np.flatnonzero(repeats & _may_change(status))
             found = self._store.gather(source[rows])
-            news = np.isin(found.status, (Status.DONE, Status.FAILED, Status.INVALID))
+            news = has_ended(found.status)
             if (news & (found.status != status[rows])).any():
-                self._open(chunk).put(rows[news], found[news])
+                self._open(chunk).copy_in(rows[news], found[news])
                 self._changed.add(chunk.start)
                 self._save(chunk.start)
 

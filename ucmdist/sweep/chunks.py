@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,10 +14,15 @@ from ucmdist.sweep.grid import Points
 
 _CHUNK_BYTES = (4_000_000, 20_000_000)
 _CHUNK_POINTS = 2**18
+_FEWEST_CHUNKS = 32
+"""Chunks exceed their least size only in a store that still has this many."""
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """`number` counts the chunks, and `start` is the number of the chunk's first point."""
+
+    number: int
     place: tuple[int, ...]
     box: tuple[slice, ...]
     start: int
@@ -44,21 +49,17 @@ class Chunking:
     chunks: tuple[int, ...]
 
     @classmethod
-    def fit(
-        cls, shape: tuple[int, ...], point_bytes: int, avoid: Collection[int] = ()
-    ) -> "Chunking":
-        """Chunks of a few megabytes, whose number of points is none of `avoid`."""
+    def fit(cls, shape: tuple[int, ...], point_bytes: int) -> "Chunking":
+        """Chunks of a few megabytes."""
         # A chunk is rewritten as it fills, which is slow in small stores and fast in large ones.
-        chunk_bytes = int(np.clip(math.prod(shape) * point_bytes // 32, *_CHUNK_BYTES))
+        chunk_bytes = int(np.clip(math.prod(shape) * point_bytes // _FEWEST_CHUNKS, *_CHUNK_BYTES))
         room = max(1, min(_CHUNK_POINTS, chunk_bytes // point_bytes))
         chunks = [1] * len(shape)
         for axis in reversed(range(len(shape))):
             pieces = -(-shape[axis] // room)
             chunks[axis] = -(-shape[axis] // pieces)
             room //= shape[axis]
-            if pieces > 1 or axis == 0:
-                while math.prod(chunks) in avoid:
-                    chunks[axis] += 1
+            if pieces > 1:
                 break
         return cls(shape, tuple(chunks))
 
@@ -75,7 +76,7 @@ class Chunking:
         for at, side, length in zip(place, self.chunks, self.shape, strict=True):
             box.append(slice(at * side, min((at + 1) * side, length)))
             start = start * length + at * side
-        return Chunk(place, tuple(box), start)
+        return Chunk(number, place, tuple(box), start)
 
     def __iter__(self) -> Iterator[Chunk]:
         return map(self.__getitem__, range(len(self)))

@@ -1,0 +1,107 @@
+"""The state of a chunk: one file that says what its other files must hold.
+
+A copy of a store can mix files from different moments, and a user can overwrite any variable. Only
+this file, being replaced whole, is sure to agree with itself.
+"""
+
+import math
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.modelling import Results, Status
+
+NO_RUN = -1
+NO_FILE = -1
+_COLUMNS = {"revision": "<u4", "run": "<i4", "cause": "<i2", "status": "i1"}
+_HALF = np.uint64(32)
+
+
+def has_cause(status: NDArray[np.int8]) -> NDArray[np.bool_]:
+    return (status == Status.FAILED.value) | (status == Status.INVALID.value)
+
+
+def is_done(status: NDArray[np.int8]) -> NDArray[np.bool_]:
+    return status == Status.DONE.value
+
+
+def has_ended(status: NDArray[np.int8]) -> NDArray[np.bool_]:
+    return is_done(status) | has_cause(status)
+
+
+@dataclass(kw_only=True)
+class Stored(Results):
+    """Results, each with the `run` that made it and the manifest's `revision` at the time."""
+
+    run: NDArray[np.int32]
+    revision: NDArray[np.uint32]
+
+    @classmethod
+    def without_values(cls, status: NDArray[np.int8]) -> "Stored":
+        count = len(status)
+        run, revision = np.full(count, NO_RUN, np.int32), np.zeros(count, np.uint32)
+        return cls(status, np.zeros(count, np.int16), {}, run=run, revision=revision)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Stored":
+        values = {name: column[rows] for name, column in self.values.items()}
+        columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
+        return Stored(values=values, causes=self.causes, **columns)
+
+    def copy_in(self, rows: slice | NDArray[Any], other: "Stored") -> None:
+        self.put(rows, other)
+        self.run[rows], self.revision[rows] = other.run, other.revision
+
+    def take_back(self, rows: NDArray[np.bool_]) -> None:
+        """Make these points pending."""
+        self.status[rows], self.run[rows], self.revision[rows] = Status.PENDING, NO_RUN, 0
+        for column in self.values.values():
+            column[rows] = np.nan
+
+
+def state_dtype(points: int, variables: int) -> np.dtype[np.void]:
+    """`build` and `chunk` say where it belongs, and `files` has the CRC of each variable's file."""
+    header = [("build", "<u8"), ("chunk", "<u8"), ("files", "<i8", (variables,))]
+    columns = {"checksum": "<u4", **_COLUMNS}
+    return np.dtype([*header, *((name, dtype, (points,)) for name, dtype in columns.items())])
+
+
+@dataclass(frozen=True)
+class ChunkState:
+    """`points` has no values, but `checksums` of them. `files` has None for an absent one."""
+
+    points: Stored
+    checksums: NDArray[np.uint32]
+    files: list[int | None]
+
+    @classmethod
+    def unpack(cls, record: np.void, count: int) -> "ChunkState":
+        points = Stored(values={}, **{name: record[name][:count] for name in _COLUMNS})
+        files = [None if crc == NO_FILE else crc for crc in record["files"].tolist()]
+        return cls(points, record["checksum"][:count], files)
+
+    def pack(self, dtype: np.dtype[np.void], build: int, chunk: int) -> NDArray[np.uint8]:
+        records, count = np.zeros(1, dtype), len(self.points)
+        records["build"], records["chunk"] = build, chunk
+        records["files"] = [NO_FILE if crc is None else crc for crc in self.files]
+        records["checksum"][0, :count] = self.checksums
+        for name in _COLUMNS:
+            records[name][0, :count] = getattr(self.points, name)
+        return records.view(np.uint8)
+
+
+def checksums(values: Mapping[str, NDArray[np.float64]], count: int) -> NDArray[np.uint32]:
+    """For each point, 32 bits that depend on every bit of its values, by multiply-shift hashing."""
+    total = np.zeros(count, np.uint64)
+    for name, column in values.items():
+        width = math.prod(column.shape[1:])
+        bits = np.ascontiguousarray(column).view(np.uint64).reshape(count, width)
+        # A product carries bits upwards only, so two changes of sign would cancel without this.
+        mixed = bits >> _HALF
+        mixed ^= bits
+        mixed *= np.random.PCG64(zlib.crc32(name.encode())).random_raw(width) | np.uint64(1)
+        total += mixed[:, 0] if width == 1 else mixed.sum(axis=1)
+    return (total >> _HALF).astype(np.uint32)
