@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from ucmdist.errors import InputError, option
 from ucmdist.modelling import Status
-from ucmdist.store.create import declared_attrs, point_bytes
+from ucmdist.store.create import declared_attrs, lay_out, point_bytes
+from ucmdist.store.layout import LAYOUT, RUN, STATE
+from ucmdist.store.manifest import MANIFEST
 from ucmdist.store.provenance import check_belongs
 from ucmdist.store.sidecar import is_vacant
 from ucmdist.store.store import Store
@@ -87,6 +89,14 @@ class RunPlan:
         if self.store and not self.needs_building:
             return self.store.chunking
         return Chunking.fit(self.grid.shape, point_bytes(self.sweep.model, self.lengths))
+
+    @property
+    def files(self) -> int:
+        """How many files the store has once every point is done."""
+        layout = lay_out(self.sweep.model, self.grid, self.lengths)
+        chunks = len(layout.chunking) * len([*layout.outputs, RUN, STATE, "status"])
+        copies = len(LAYOUT.keys) + len(MANIFEST.keys)
+        return 1 + len(layout.documents) + len(layout.coordinates) + copies + chunks
 
     def wanted(self, chunk: Chunk) -> NDArray[np.bool_]:
         mask = self.asked.holds(chunk)
