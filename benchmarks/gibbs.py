@@ -14,12 +14,12 @@ from time import process_time
 import numba
 import numpy as np
 
-from ucmdist.physics.ucm.gibbs import lanes
+from ucmdist.physics.simd import bits_of, load
+from ucmdist.physics.simd.internals import runtime
 from ucmdist.physics.ucm.gibbs.chain import Chain, sweep
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
-from ucmdist.physics.ucm.gibbs.lanes import LANES, load
 from ucmdist.physics.ucm.gibbs.network import pivotal, set_fields
-from ucmdist.physics.ucm.gibbs.patterns import project
+from ucmdist.physics.ucm.gibbs.patterns import LANES, project
 from ucmdist.physics.ucm.tree import Teacher
 
 TEACHER, INPUTS, ALPHA_HAT = Teacher([5], [0]), 64, 8
@@ -55,15 +55,15 @@ def plain_metropolis(signs, weights, sums, step, sweeps, rng):
                     sums[unit, example] = fields[example]
 
 
-@numba.njit(_nrt=False)
+@numba.njit(**runtime(False))
 def makes_an_error(parents, sums, unit, fields):
     for start in range(0, len(fields), LANES):
-        if pivotal(parents, sums, unit, start) & ~lanes.bits_of(load(fields, start) > 0):
+        if pivotal(parents, sums, unit, start) & ~bits_of(load(fields, start, LANES) > 0):
             return True
     return False
 
 
-@numba.njit(_nrt=False)
+@numba.njit(**runtime(False))
 def packed_metropolis(instance, chain, step, sweeps, rng):
     """On the billiard's own packed patterns and vector kernels."""
     inputs, examples, patterns, parents, _ = instance

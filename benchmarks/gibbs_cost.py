@@ -13,6 +13,7 @@ import numba
 import numpy as np
 from scipy.optimize import nnls
 
+from ucmdist.physics.simd.internals import runtime
 from ucmdist.physics.ucm.gibbs.billiard import fly_about_origin
 from ucmdist.physics.ucm.gibbs.chain import Chain, raise_walls, sweep
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
@@ -71,7 +72,7 @@ def profile():
     ):
         print(f"  {part:8}{seconds * 1e6:6.1f} µs")
     # A fresh compilation, because Numba keeps no assembly for code from its cache.
-    flight = numba.njit(error_model="numpy", _nrt=False)(fly_about_origin.py_func)
+    flight = numba.njit(error_model="numpy", **runtime(False))(fly_about_origin.py_func)
     flight(chain.walls, 0, 0.1, math.inf)
     lines = flight.inspect_asm(flight.signatures[0]).splitlines()
     print("The bounce loop divides with:", *{" ".join(s.split()) for s in lines if "divps" in s})

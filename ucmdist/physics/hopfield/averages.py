@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ucmdist.modelling.jit import kernel
+from ucmdist.physics import portable
 
 # The trapezoid rule converges like exp(−π² / step) when the step is measured in units of T.
 _STEP = 0.22
 _LAST_Z = 9.0
 _X = _STEP * np.arange(-90, 91)
-_SECH2 = np.cosh(_X) ** -2.0
+_SECH2 = 1 / np.square(portable.cosh(_X))
 _NEWTON_STEPS = 100
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.dynamics import below, copy_spins, relax, set_fields
-from ucmdist.physics.hopfield.lanes import LANES, lane_sum, like, load, store
-from ucmdist.physics.hopfield.network import Integers, Network, Spins, hebb_sums
+from ucmdist.physics.hopfield.network import LANES, Integers, Network, Spins, hebb_sums
+from ucmdist.physics.simd import astype, full, lane_sum, load, store
 
 NIGHT = 256
 """The most dreams between two checks that the couplings have room to grow."""
@@ -90,11 +90,12 @@ def _imprint(
 ) -> None:
     """K += weight × state stateᵀ off the diagonal, and the fields of `spins` in the same pass."""
     for site in range(len(rows)):
-        factor, field = 2 * weight * state[site], like(fields, 0)
+        factor, field = 2 * weight * state[site], full(LANES, fields.dtype.type(0))
         for start in range(0, rows.shape[1], LANES):
-            row = load(rows, (site, start)) + like(rows, load(state, (start,))) * factor
+            change = astype(load(state, start, LANES), rows.dtype) * factor
+            row = load(rows, (site, start), LANES) + change
             store(rows, (site, start), row)
-            field = field + like(fields, row) * load(spins, (start,))
+            field += astype(row, fields.dtype) * load(spins, start, LANES)
         rows[site, site] = 1
         fields[site] = lane_sum(field) - 2 * weight * spins[site]
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.hopfield.lanes import LANES, count_ones, lane_sum, like, load, sign_bits, store
-from ucmdist.physics.hopfield.network import Integers, Spins
+from ucmdist.physics.hopfield.network import LANES, Integers, Spins
+from ucmdist.physics.simd import astype, bits_of, count_ones, full, lane_sum, load, store
 
 _ONE, _BYTE = np.uint64(1), np.uint64(255)
 _BITS_OF_BYTE = np.arange(256)[:, None] >> np.arange(8) & 1
@@ -19,6 +19,9 @@ _ONES_OF_BYTE = np.argsort(-_BITS_OF_BYTE, stable=True).astype(np.uint8)
 _RANDOM_BITS = 47
 """Their product with a number of sites fits in 63 bits."""
 _END = 2**62
+"""Marks the end of the counts per block: no count is as large."""
+_MOST_FLIPS_PER_COUPLING = 1000
+"""Symmetric couplings without a diagonal need about N flips in all. Others may cycle."""
 
 
 @kernel(inline="always")
@@ -36,18 +39,20 @@ def copy_spins(source: Spins, target: Integers) -> None:
 @kernel
 def set_fields(rows: Integers, spins: Integers, fields: Integers) -> None:
     for site in range(len(rows)):
-        field = like(fields, 0)
+        field = full(LANES, fields.dtype.type(0))
         for start in range(0, rows.shape[1], LANES):
-            field = field + like(fields, load(rows, (site, start))) * load(spins, (start,))
+            row = astype(load(rows, (site, start), LANES), fields.dtype)
+            field += row * load(spins, start, LANES)
         fields[site] = lane_sum(field)
 
 
 @kernel(inline="always")
 def _add_row(fields: Integers, rows: Integers, site: int, start: int, weight: int) -> np.uint64:
     """Add a multiple of one block of a row to the fields, and give their sign bits."""
-    block = load(fields, (start,)) + like(fields, load(rows, (site, start))) * weight
-    store(fields, (start,), block)
-    return sign_bits(block)
+    change = astype(load(rows, (site, start), LANES), fields.dtype) * weight
+    block = load(fields, start, LANES) + change
+    store(fields, start, block)
+    return bits_of(block < 0)
 
 
 @kernel(inline="always")
@@ -71,11 +76,10 @@ def relax(rows: Integers, spins: Integers, fields: Integers, rng: np.random.Gene
     down, unstable = np.empty(blocks, np.uint64), np.empty(blocks, np.uint64)
     earlier = np.full(blocks + 1, _END)
     for block in range(blocks):
-        down[block] = sign_bits(load(spins, (LANES * block,)))
+        down[block] = bits_of(load(spins, LANES * block, LANES) < 0)
 
     site = spin = 0
-    # Symmetric couplings without a diagonal need about N flips. Others may cycle.
-    for _ in range(1000 * len(rows) ** 2):
+    for _ in range(_MOST_FLIPS_PER_COUPLING * len(rows) ** 2):
         count = 0
         for block in range(blocks):
             word = _add_row(fields, rows, site, LANES * block, 2 * spin) ^ down[block]

@@ -8,17 +8,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from ucmdist.modelling import Invalid
-from ucmdist.physics.hopfield.lanes import LANES
+from ucmdist.physics.simd import aligned_zeros
 
 Spins = NDArray[np.int8]
 Integers = NDArray[np.signedinteger[Any]]
 Reals = NDArray[np.float64]
 
+LANES = 64
+"""Sites per block, so that a block's signs fill a word.
+
+Unlike a loop, a block needs no test for overlapping arrays and no remainder, which matters when a
+row is only a few blocks long.
+"""
 _MOST_BITS = 2**31
-_CACHE_LINE = 64
+_FIELD_BITS = 29
+"""A row holds 2K + 1, so with N K below 2^29 its field fits in a signed 32-bit integer."""
 
 
 def pattern_count(N: int, alpha: float) -> int:
@@ -49,13 +56,6 @@ def stabilities(couplings: NDArray[Any], patterns: Spins) -> Reals:
     real = couplings.astype(np.float64)
     lengths = np.linalg.norm(real, axis=1)
     return patterns * (patterns @ real) / np.where(lengths > 0, lengths, np.inf)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def largest_entry(couplings: NDArray[Any]) -> int:
@@ -100,7 +100,7 @@ class Network:
         They are scaled by a power of two, so that whole numbers keep their ties.
         """
         _, exponent = math.frexp(len(couplings) * np.abs(couplings).max())
-        scale = 2.0 ** (29 - exponent)
+        scale = 2.0 ** (_FIELD_BITS - exponent)
         return cls.exact(np.rint((couplings + couplings.T) * (scale / 2)), unit / scale)
 
     @property

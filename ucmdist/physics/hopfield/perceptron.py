@@ -11,8 +11,8 @@ import numpy as np
 
 from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.gardner import gardner_margin
-from ucmdist.physics.hopfield.lanes import LANES, like, load, store
-from ucmdist.physics.hopfield.network import Integers, Reals, Spins, aligned_zeros, hebb_sums
+from ucmdist.physics.hopfield.network import LANES, Integers, Reals, Spins, hebb_sums
+from ucmdist.physics.simd import aligned_zeros, astype, full, load, store
 
 SEARCH_RATE, SEARCH_STEPS, SEARCH_RESOLUTION = 1.0, 1500, 0.005
 """What defines the largest margin."""
@@ -115,9 +115,9 @@ def _build_update(signed: Integers, errors: np.ndarray, update: Integers) -> Non
             picks[count] = mu + P * (signed[mu, i] < 0)
             count += errors[mu, i]
         for column in range(0, len(update), LANES):
-            total = like(update, 0)
+            total = full(LANES, update.dtype.type(0))
             for pick in range(count):
-                total = total + load(signed, (picks[pick], column))
+                total += load(signed, (picks[pick], column), LANES)
             store(update, (i, column), total)
     for i in range(N):
         update[i, i] = 0
@@ -146,14 +146,14 @@ def _apply_update(couplings: Reals, squares: Reals, update: Integers, weight: fl
 @kernel(inline="always")
 def _tabulate(table: Integers, group: int, update: Integers, first: int, column: int) -> None:
     """The sums of a group of rows, with a minus sign wherever the entry's number has a bit set."""
-    total = like(table, 0)
+    total = full(LANES, table.dtype.type(0))
     for bit in range(_GROUP):
-        total = total + load(update, (first + bit, column))
-    store(table, (group, 0, 0), total)
+        total += astype(load(update, (first + bit, column), LANES), table.dtype)
+    store(table, group, total)
     for bit in range(_GROUP):
-        twice = like(table, load(update, (first + bit, column))) * 2
+        twice = astype(load(update, (first + bit, column), LANES), table.dtype) * 2
         for code in range(1 << bit):
-            store(table, (group, code + (1 << bit), 0), load(table, (group, code, 0)) - twice)
+            store(table, (group, code + (1 << bit)), load(table, (group, code), LANES) - twice)
 
 
 @kernel
@@ -176,9 +176,9 @@ def _shift_fields(
             for group in range(groups):
                 _tabulate(table, group, update, first + _GROUP * group, column)
             for mu in range(len(patterns)):
-                total = load(shifts, (mu, column))
+                total = load(shifts, (mu, column), LANES)
                 for group in range(groups):
-                    total = total + load(table, (group, codes[first // LANES, mu, group], 0))
+                    total += load(table, (group, codes[first // LANES, mu, group]), LANES)
                 store(shifts, (mu, column), total)
     for mu in range(len(patterns)):
         for i in range(patterns.shape[1]):

@@ -10,8 +10,8 @@ import numpy as np
 
 from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.dreams import Sleeper
-from ucmdist.physics.hopfield.lanes import LANES, like, load, minimum, store
-from ucmdist.physics.hopfield.network import Integers, Reals, Spins, aligned_zeros
+from ucmdist.physics.hopfield.network import LANES, Integers, Reals, Spins
+from ucmdist.physics.simd import aligned_zeros, astype, full, load, minimum, store
 
 
 class Tracker:
@@ -70,14 +70,15 @@ def _track(
         first = LANES * block
         square = squares[first : first + LANES]
         for dream in range(dreams):
-            loss = like(aligned, load(states, (block, dream, 0))) * step
-            low = like(aligned, np.iinfo(aligned.dtype).max)
+            loss = astype(load(states, (block, dream), LANES), aligned.dtype) * step
+            low = full(LANES, aligned.dtype.type(np.iinfo(aligned.dtype).max))
             for mu in range(aligned.shape[1]):
-                at = (block, mu, 0)
-                value = load(aligned, at) + step - loss * load(patterns, at) * overlaps[dream, mu]
+                at = (block, mu)
+                lost = loss * load(patterns, at, LANES) * overlaps[dream, mu]
+                value = load(aligned, at, LANES) + step - lost
                 store(aligned, at, value)
                 low = minimum(low, value)
-            store(weakest, (0,), low)
+            store(weakest, 0, low)
             fields = aligned_fields[dream, first : first + LANES]
             for lane in range(len(square)):
                 square[lane] += float(step) * (step * (N - 1) - 2 * fields[lane])

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from tests.physics.ucm.finite.plain import nested_draws, three_units
+from ucmdist.modelling.statistics import standard_error
 from ucmdist.physics.ucm.finite.averages import averages
 from ucmdist.physics.ucm.finite.phases import entropy_drop
-from ucmdist.physics.ucm.finite.sampling import Sampling, standard_error
+from ucmdist.physics.ucm.finite.sampling import Sampling
 from ucmdist.physics.ucm.tree import Teacher
 
 SAMPLING = Sampling(seed=0, draws=4096)

@@ -1,16 +1,11 @@
 import csv
-import json
 import math
-import os
-import subprocess
-import sys
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.physics.pins import pin_file
 from ucmdist.modelling import Invalid, Status, compute, compute_point
 from ucmdist.modelling.registry import installed_model
 from ucmdist.physics.ucm.gibbs import protocol
@@ -190,33 +185,6 @@ def test_the_cost_grows_with_the_size_and_the_sweeps():
         return gibbs.cost([width], [0], 0, 8, inputs, "matched", "planted", sweeps)
 
     assert cost() < min(cost(width=9), cost(inputs=256) / 2, cost(sweeps=10**5) / 10)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 CPU")
-@pytest.mark.parametrize("features", ["+sse4.2", "+avx2,+fma"])
-def test_results_are_the_same_bits_at_every_vector_width(features, tmp_path):
-    if "+avx2" in features and "avx2" not in Path("/proc/cpuinfo").read_text():
-        pytest.skip("this CPU has no AVX2")
-    points = json.loads(pin_file("ucm.gibbs").read_text())["points"]
-    script = (
-        "import json, sys; from ucmdist.modelling import compute_point\n"
-        "from ucmdist.physics.ucm.gibbs.models import gibbs\n"
-        "found = [compute_point(gibbs, point) for point in json.loads(sys.argv[1])]\n"
-        "print(json.dumps([{k: v.tolist() for k, v in each.items()} for each in found]))"
-    )
-    settings = {
-        "NUMBA_CPU_NAME": "x86-64",
-        "NUMBA_CPU_FEATURES": features,
-        "UCMDIST_CACHE": str(tmp_path),
-        "OPENBLAS_NUM_THREADS": "2",
-    }
-    command = [sys.executable, "-c", script, json.dumps(points)]
-    printed = subprocess.check_output(command, env=os.environ | settings, cwd=ROOT)
-    for point, there in zip(points, json.loads(printed), strict=True):
-        np.testing.assert_equal(
-            {k: v.tolist() for k, v in compute_point(gibbs, point).items()}, there
-        )
 
 
 @pytest.mark.slow

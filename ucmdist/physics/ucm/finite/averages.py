@@ -4,7 +4,7 @@ import numpy as np
 
 from ucmdist.physics.ucm.finite.integrands import INFORMATION, Doubles, integrands
 from ucmdist.physics.ucm.finite.medians import margin, wiring, workspace
-from ucmdist.physics.ucm.finite.sampling import BATCHES, Batch, Sampling, batches
+from ucmdist.physics.ucm.finite.sampling import BATCHES, Draws, Sampling, batches
 from ucmdist.physics.ucm.tree import Teacher
 
 
@@ -17,7 +17,7 @@ def averages(teacher: Teacher, odds: Doubles, sampling: Sampling, count: int = B
     return np.array([_batch_averages(teacher, odds, batch, sampling) for batch in chosen])
 
 
-def _batch_averages(teacher: Teacher, odds: Doubles, batch: Batch, sampling: Sampling) -> Doubles:
+def _batch_averages(teacher: Teacher, odds: Doubles, batch: Draws, sampling: Sampling) -> Doubles:
     white, node_shifts, pool, offsets = batch
     dimensions, sizes = teacher.multiplicities, np.array(teacher.block_sizes)
     eigenvalues = np.where(dimensions > 0, teacher.eigenvalues, 0)

@@ -13,6 +13,8 @@ from functools import cached_property
 import numpy as np
 
 from ucmdist.modelling.statistics import standard_error
+from ucmdist.physics import portable
+from ucmdist.physics.linear import solve
 from ucmdist.physics.ucm.finite.averages import averages
 from ucmdist.physics.ucm.finite.integrands import ENTROPY, ERROR, INFORMATION, Doubles
 from ucmdist.physics.ucm.finite.sampling import BATCHES, Sampling
@@ -25,6 +27,8 @@ _NEWTON_TOLERANCE = 0.1  # The last step is taken to first order, which leaves i
 _JACOBIAN_STEP = 0.2
 _JACOBIAN_BATCHES = 2
 _SIGNIFICANT = 4.0
+"""An average that is not this many errors above zero is hidden by the noise."""
+_SLOPE_STEP = 1e-4
 
 
 class Unresolved(RuntimeError):
@@ -68,8 +72,8 @@ class Branch:
     def at_load(self, load: float | Doubles) -> State:
         """The state at a load, which may differ by batch; below the spinodal, the state there."""
         u = self.position_at(float(np.mean(load)))
-        logs, step = self._curve(u), 1e-4
-        slopes = (self._curve(u + step) - logs).mean(0) / step
+        logs = self._curve(u)
+        slopes = (self._curve(u + _SLOPE_STEP) - logs).mean(0) / _SLOPE_STEP
         mismatch = load / np.mean(load) - 1 - (logs[:, _LOAD] - logs[:, _LOAD].mean())
         # At the turning point the response is the square root of the mismatch, not infinite.
         stiffness = math.sqrt(slopes[_LOAD] ** 2 + 0.1 * standard_error(mismatch))
@@ -133,11 +137,11 @@ class Branch:
             math.prod((u - other) / (own - other) for other in positions.values() if other != own)
             for own in positions.values()
         ]
-        return np.tensordot(weights, [self._node(each) for each in positions], 1)
+        return portable.dot(weights, [self._node(each) for each in positions])
 
     def _state(self, logs: Doubles) -> State:
         mean = logs.mean(0)
-        values = np.exp(mean) * (1 + logs - mean)
+        values = portable.exp(mean) * (1 + logs - mean)
         odds = np.zeros((BATCHES, self.teacher.depth + 1))
         odds[:, self._levels] = values[:, _ODDS:]
         return State(values[:, _LOAD], values[:, ERROR], values[:, ENTROPY], odds)
@@ -152,7 +156,7 @@ class Branch:
         u, inward = _position(node), -int(np.sign(node))
         if node == 0 or len(self._levels) == 1:
             scale = (self.teacher.eigenvalues * np.sqrt(self.teacher.block_sizes))[self._levels]
-            return u + np.log(scale / scale[0])
+            return u + portable.log(scale / scale[0])
         near = self._node(node + inward)[:, _ODDS:].mean(0)
         slope = np.ones_like(near)
         if abs(node) > 1:
@@ -170,14 +174,16 @@ class Branch:
             earliest = 1 / (1 + math.exp(-log_odds[0])) / (abs(mean[own]) + 3 * error[own])
             if not np.all(mean > _SIGNIFICANT * error):
                 break
-            logs = np.log(mean) + found / mean - 1
+            logs = portable.log(mean) + found / mean - 1
             slopes = self._derivatives(log_odds, found[:_JACOBIAN_BATCHES]) / mean
             residuals = logs[:, others] - logs[:, [own]] - (log_odds[1:] - log_odds[0])
             jacobian = np.eye(len(slopes)) - (slopes[:, others] - slopes[:, [own]])
-            steps = residuals @ np.linalg.inv(jacobian)
+            steps = np.array(residuals, order="C")
+            for of_batch in steps:
+                solve(jacobian.T.copy(), of_batch)
             longest = abs(steps.mean(0)).max(initial=0)
             if longest < _NEWTON_TOLERANCE:
-                logs += steps @ slopes
+                logs += portable.dot(steps, slopes)
                 log_load = log_odds[0] - logs[:, [own]]
                 solved = log_odds + np.pad(steps, [(0, 0), (1, 0)])
                 return np.hstack([logs[:, :own], log_load, solved])
@@ -192,6 +198,6 @@ class Branch:
 
     def _averages(self, log_odds: Doubles, count: int = BATCHES) -> Doubles:
         odds = np.zeros(self.teacher.depth + 1)
-        odds[self._levels] = np.exp(log_odds)
+        odds[self._levels] = portable.exp(log_odds)
         columns = [ERROR, ENTROPY, *(INFORMATION + self._levels)]
         return averages(self.teacher, odds, self.sampling, count)[:, columns]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ucmdist.modelling.statistics import standard_error
+from ucmdist.physics import portable
 from ucmdist.physics.ucm.finite.branch import Branch, State
 from ucmdist.physics.ucm.finite.integrands import Doubles
 from ucmdist.physics.ucm.finite.phases import Transition, weight_information
@@ -14,6 +15,7 @@ from ucmdist.physics.ucm.finite.sampling import BATCHES
 from ucmdist.physics.ucm.tree import Teacher
 
 _NO_LOAD = 1e-30
+_NO_CHANCE = 1e-9
 
 
 class Estimate(NamedTuple):
@@ -35,13 +37,16 @@ def describe(branch: Branch, load: float | Doubles) -> dict[str, Estimate]:
     odds = state.odds.mean(0)
     x = odds / (1 + odds)
     response = (state.odds - odds) / (1 + odds) ** 2
-    information = weight_information(teacher, odds) + response @ (teacher.multiplicities * odds) / 2
+    information = portable.dot(response, teacher.multiplicities * odds) / 2
+    information += weight_information(teacher, odds)
     to_overlaps = _overlaps_per_share(teacher)
+    q = portable.dot(x + response, to_overlaps)
+    q_scale = portable.dot(x * (1 - x), abs(to_overlaps))
     empty = np.where(teacher.multiplicities > 0, 0, np.nan)
     return {
         "eps_g": estimate(state.eps_g, bias),
         "free_energy": estimate(load * state.label_entropy + information, bias),
-        "q": estimate((x + response) @ to_overlaps, bias, x * (1 - x) @ abs(to_overlaps)),
+        "q": estimate(q, bias, q_scale),
         "x": estimate(x + response + empty, bias, x * (1 - x)),
     }
 
@@ -54,7 +59,7 @@ def widen_near(
     for transition in transitions:
         critical, doubt = estimate(transition.load, stable.sampling.bias)
         chance = math.erfc(abs(load - critical) / doubt / math.sqrt(2)) / 2
-        if stable in (transition.before, transition.after) and chance > 1e-9:
+        if stable in (transition.before, transition.after) and chance > _NO_CHANCE:
             other = transition.before if stable is transition.after else transition.after
             for name, (value, _) in describe(other, load).items():
                 jump = math.sqrt(chance) * (value - own[name].value)

@@ -2,6 +2,7 @@
 
 The part of ω and of the noise that all units share only shifts the margin, so it is integrated
 rather than drawn: the noise's part in closed form, and ω's part on a few nodes across the boundary.
+Sums run over explicit vectors, not under `fastmath`, so that their order is the same on every CPU.
 """
 
 import math
@@ -11,7 +12,20 @@ from numpy import float32
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.ucm.finite.medians import Floats, Wiring, Workspace, noisy_margins
+from ucmdist.physics.simd import (
+    Lanes,
+    astype,
+    fma,
+    full,
+    inlined,
+    lane_sum,
+    lean_kernel,
+    load,
+    minimum,
+    store,
+    where,
+)
+from ucmdist.physics.ucm.finite.medians import LANES, Floats, Wiring, Workspace, noisy_margins
 
 ERROR, ENTROPY, INFORMATION = range(3)
 """Columns of the result. |Π_m ∇p|² / (p (1 − p)) is in column INFORMATION + m."""
@@ -21,6 +35,13 @@ _NODE_SPACING = 1.15
 # The share of the margins' variance that is moved into the shared noise, times the draws.
 _SMOOTHING = 8.0
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_LARGEST_Z = 8.0
+"""Beyond it φ is taken as constant, which keeps p above zero."""
+_SQUARINGS = 5
+_EXP_SERIES = (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0)
+# H(z) / φ(z) is a polynomial in t = 1 / (1 + scale × z): Abramowitz and Stegun, 26.2.17.
+_TAIL_SCALE = 0.2316419
+_TAIL_SERIES = (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)
 
 Doubles = NDArray[np.float64]
 
@@ -74,14 +95,14 @@ def integrands(
     return total
 
 
-@kernel(fastmath=True)
+@lean_kernel
 def _moments(margins: Floats) -> tuple[float, float]:
-    total = squares = 0.0
-    for i in range(len(margins)):
-        total += margins[i]
-        squares += float(margins[i]) ** 2
-    mean = total / len(margins)
-    return mean, max(squares / len(margins) - mean**2, 0.0)
+    total = squares = full(LANES, 0.0)
+    for i in range(0, len(margins), LANES):
+        values = astype(load(margins, i, LANES), np.float64)
+        total, squares = total + values, fma(values, values, squares)
+    mean = lane_sum(total) / len(margins)
+    return mean, max(lane_sum(squares) / len(margins) - mean**2, 0.0)
 
 
 @kernel
@@ -100,7 +121,7 @@ def _place_nodes(
         weights[node] = spacing * math.exp(-z * z / 2) / _ROOT_TWO_PI
 
 
-@kernel(fastmath=True)
+@lean_kernel
 def _smooth(
     margins: Floats, scale: float, shift: float, density: Floats
 ) -> tuple[float, float, float]:
@@ -108,36 +129,40 @@ def _smooth(
 
     `density` gets each φ(z).
     """
-    plus = minus = squares = float32(0)
-    for i in range(len(margins)):
-        z = float32(scale) * margins[i] + float32(shift)
-        density[i], tail = _normal(abs(z))
-        plus += float32(1) - tail if z > 0 else tail
-        minus += tail if z > 0 else float32(1) - tail
-        squares += density[i] * density[i]
-    return float(plus) / len(margins), float(minus) / len(margins), float(squares)
+    plus = minus = squares = full(LANES, float32(0))
+    count = len(margins)
+    for i in range(0, count, LANES):
+        z = fma(load(margins, i, LANES), scale, shift)
+        phi, tail = _normal(abs(z))
+        store(density, i, phi)
+        plus += where(z > 0, 1 - tail, tail)
+        minus += where(z > 0, tail, 1 - tail)
+        squares = fma(phi, phi, squares)
+    return lane_sum(plus) / count, lane_sum(minus) / count, np.float64(lane_sum(squares))
 
 
-@kernel(fastmath=True, inline="always")
-def _normal(z: float32) -> tuple[float32, float32]:
-    """φ(z) and H(z) for z ≥ 0, to 1e-5, in arithmetic that vectorises."""
-    z = min(z, float32(8))
-    y = z * z * float32(-1 / 64)
-    root = float32(1 / 120)
-    for coefficient in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
-        root = root * y + float32(coefficient)
-    for _ in range(5):
-        root *= root
-    density = root * float32(1 / _ROOT_TWO_PI)
-    # Abramowitz and Stegun, 26.2.17.
-    t = float32(1) / (float32(1) + float32(0.2316419) * z)
-    ratio = float32(0)
-    for coefficient in (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530):
-        ratio = (ratio + float32(coefficient)) * t
-    return density, density * ratio
+@inlined
+def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
+    """The coefficient of the highest power comes first."""
+    value = full(LANES, float32(coefficients[0]))
+    for coefficient in coefficients[1:]:
+        value = fma(value, x, coefficient)
+    return value
 
 
-@kernel(fastmath=True)
+@inlined
+def _normal(z: Lanes) -> tuple[Lanes, Lanes]:
+    """φ(z) and H(z) for z ≥ 0, to 1e-5. The exponential is a short series, squared repeatedly."""
+    z = minimum(z, _LARGEST_Z)
+    power = _polynomial(_EXP_SERIES, z * z * (-0.5 / 2**_SQUARINGS))
+    for _ in range(_SQUARINGS):
+        power *= power
+    density = power * (1 / _ROOT_TWO_PI)
+    t = 1 / fma(z, _TAIL_SCALE, 1)
+    return density, density * t * _polynomial(_TAIL_SERIES, t)
+
+
+@lean_kernel
 def _sum_by_pivot(density: Floats, pivots: NDArray[np.uint32], gradient: Doubles) -> None:
     """∇p at each node, but for a factor: a draw's margin moves with its pivot's field alone."""
     gradient[:] = 0
@@ -147,7 +172,7 @@ def _sum_by_pivot(density: Floats, pivots: NDArray[np.uint32], gradient: Doubles
             gradient[pivot, node] += density[node, i]
 
 
-@kernel(fastmath=True)
+@lean_kernel
 def _add_information(
     gradient: Doubles, same_draw: Doubles, weights: Doubles, tree: Wiring, total: Doubles
 ) -> None:
@@ -157,12 +182,11 @@ def _add_information(
     """
     blocks, size, depth = len(gradient), 1, len(tree.branching)
     for level in range(depth + 1):
-        squares = 0.0
-        for node in range(_NODES):
-            squares -= weights[node] * same_draw[node]
+        by_node = -load(same_draw, 0, _NODES)
         for block in range(blocks):
-            for node in range(_NODES):
-                squares += weights[node] * gradient[block, node] ** 2
+            sums = load(gradient, block, _NODES)
+            by_node = fma(sums, sums, by_node)
+        squares = lane_sum(by_node * load(weights, 0, _NODES))
         total[INFORMATION + level] += squares / size
         if level:
             total[INFORMATION + level - 1] -= squares / size
@@ -170,8 +194,7 @@ def _add_information(
             children = tree.branching[level]
             blocks, size = blocks // children, size * children
             for block in range(blocks):
-                for node in range(_NODES):
-                    gradient[block, node] = gradient[block * children, node]
+                sums = load(gradient, block * children, _NODES)
                 for child in range(block * children + 1, (block + 1) * children):
-                    for node in range(_NODES):
-                        gradient[block, node] += gradient[child, node]
+                    sums += load(gradient, child, _NODES)
+                store(gradient, block, sums)

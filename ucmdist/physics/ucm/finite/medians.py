@@ -12,8 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
+from ucmdist.physics.simd import (
+    aligned_zeros,
+    fma,
+    full,
+    lean_kernel,
+    load,
+    maximum,
+    minimum,
+    store,
+    where,
+)
 
 Floats = NDArray[np.float32]
+
+LANES = 16
+"""Draws per vector. Half of the draws of noise must fill whole vectors."""
 
 
 class Wiring(NamedTuple):
@@ -41,10 +55,12 @@ def wiring(branching: tuple[int, ...]) -> Wiring:
 
 
 def workspace(branching: Sequence[int], draws: int) -> Workspace:
+    if draws % (2 * LANES):
+        raise ValueError(f"the draws of noise must be a multiple of {2 * LANES}, not {draws}")
     shape = int(np.prod(branching)), draws
-    field, white_sum = np.empty((2, *shape), np.float32)
-    ranked = np.empty((max(branching), draws), np.float32)
-    return Workspace(field, white_sum, np.empty(shape, np.uint32), ranked)
+    field, white_sum = aligned_zeros((2, *shape), np.float32)
+    ranked = aligned_zeros((max(branching), draws), np.float32)
+    return Workspace(field, white_sum, aligned_zeros(shape, np.uint32), ranked)
 
 
 def median_network(size: int) -> NDArray[np.int64]:
@@ -74,7 +90,7 @@ def margin(fields: NDArray[np.float64], branching: Sequence[int]) -> NDArray[np.
     return fields[:, 0]
 
 
-@kernel(fastmath=True)
+@lean_kernel
 def noisy_margins(
     known: Floats,
     pool: Floats,
@@ -90,11 +106,12 @@ def noisy_margins(
     """
     units, draws = work.field.shape
     for unit in range(units):
-        white, centre, step = pool[offsets[unit] :], known[unit], steps[0]
-        for i in range(draws):
-            work.white_sum[unit, i] = white[i]
-            work.field[unit, i] = centre + step * white[i]
-            work.pivot[unit, i] = unit
+        offset, centre, step = offsets[unit], known[unit], steps[0]
+        for i in range(0, draws, LANES):
+            white = load(pool, offset + i, LANES)
+            store(work.white_sum, (unit, i), white)
+            store(work.field, (unit, i), fma(white, step, centre))
+            store(work.pivot, (unit, i), full(LANES, np.uint32(unit)))
     for layer, children in enumerate(tree.branching):
         units //= children
         pairs = tree.pairs[tree.starts[layer] : tree.starts[layer + 1]]
@@ -102,28 +119,29 @@ def noisy_margins(
             _vote(parent, children, pairs, steps[layer + 1], work)
 
 
-@kernel(fastmath=True, inline="always")
+@kernel(inline="always")
 def _vote(
     parent: int, children: int, pairs: NDArray[np.int64], step: float, work: Workspace
 ) -> None:
+    """Give a parent the median of its children's fields, that child's pivot, and its own noise."""
     field, white_sum, pivot, ranked = work
     first, draws = parent * children, field.shape[1]
     for child in range(children):
-        for i in range(draws):
-            ranked[child, i] = field[first + child, i]
+        for i in range(0, draws, LANES):
+            store(ranked, (child, i), load(field, (first + child, i), LANES))
     for pair in range(len(pairs)):
         low, high = pairs[pair, 0], pairs[pair, 1]
-        for i in range(draws):
-            one, other = ranked[low, i], ranked[high, i]
-            ranked[low, i], ranked[high, i] = min(one, other), max(one, other)
-    middle = children // 2
-    for child in range(first + 1, first + children):
-        for i in range(draws):
-            white_sum[first, i] += white_sum[child, i]
-            own, earlier = pivot[child, i], pivot[first, i]
-            pivot[first, i] = own if field[child, i] == ranked[middle, i] else earlier
-    for i in range(draws):
-        field[parent, i] = ranked[middle, i] + step * white_sum[first, i]
-    if parent != first:
-        for i in range(draws):
-            white_sum[parent, i], pivot[parent, i] = white_sum[first, i], pivot[first, i]
+        for i in range(0, draws, LANES):
+            one, other = load(ranked, (low, i), LANES), load(ranked, (high, i), LANES)
+            store(ranked, (low, i), minimum(one, other))
+            store(ranked, (high, i), maximum(one, other))
+    for i in range(0, draws, LANES):
+        median = load(ranked, (children // 2, i), LANES)
+        white, chosen = load(white_sum, (first, i), LANES), load(pivot, (first, i), LANES)
+        for child in range(first + 1, first + children):
+            white += load(white_sum, (child, i), LANES)
+            is_median = load(field, (child, i), LANES) == median
+            chosen = where(is_median, load(pivot, (child, i), LANES), chosen)
+        store(field, (parent, i), fma(white, step, median))
+        store(white_sum, (parent, i), white)
+        store(pivot, (parent, i), chosen)

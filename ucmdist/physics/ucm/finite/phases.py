@@ -1,17 +1,25 @@
 """Which branch is stable at which load."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
+from ucmdist.physics import portable
 from ucmdist.physics.ucm.finite.averages import averages
 from ucmdist.physics.ucm.finite.branch import Branch, Unresolved
 from ucmdist.physics.ucm.finite.integrands import INFORMATION, Doubles
 from ucmdist.physics.ucm.finite.sampling import Sampling
 from ucmdist.physics.ucm.tree import Teacher
 
-_PATH_NODES = 5
+# Gauss–Legendre quadrature on five nodes. In closed form, as `leggauss` depends on the CPU.
+_NEAR, _FAR = (math.sqrt(5 + sign * 2 * math.sqrt(10 / 7)) / 3 for sign in (-1, 1))
+_NEAR_WEIGHT, _FAR_WEIGHT = ((322 + sign * 13 * math.sqrt(70)) / 900 for sign in (1, -1))
+_PATH_NODES = np.array([-_FAR, -_NEAR, 0, _NEAR, _FAR])
+_PATH_WEIGHTS = np.array([_FAR_WEIGHT, _NEAR_WEIGHT, 128 / 225, _NEAR_WEIGHT, _FAR_WEIGHT])
+_PAST_SPINODAL = 1.05
+"""The search for a crossing starts at this multiple of the load at which both branches exist."""
 _CROSSING_STEPS = 8
 _CROSSING_TOLERANCE = 0.15  # In u. The load is stationary at the crossing, so the error is squared.
 
@@ -113,7 +121,7 @@ def _first_to_take_over(stable: Branch, rivals: list[Branch]) -> Transition:
 def _crossing(before: Branch, after: Branch) -> Transition:
     """Newton's method for equal f = α S + I, whose derivative in α is S."""
     teacher = after.teacher
-    u = after.position_at(1.05 * max(after.spinodal.mean(), before.spinodal.mean()))
+    u = after.position_at(_PAST_SPINODAL * max(after.spinodal.mean(), before.spinodal.mean()))
     for step in range(_CROSSING_STEPS):
         state = after.at_position(u)
         start, end = before.at_load(state.load.mean()).odds.mean(0), state.odds.mean(0)
@@ -130,7 +138,7 @@ def _crossing(before: Branch, after: Branch) -> Transition:
 
 def weight_information(teacher: Teacher, odds: Doubles) -> Doubles:
     """I = −½ Σ_m d_m [x_m + ln(1 − x_m)], the part of f that the load does not multiply."""
-    return (np.log1p(odds) - odds / (1 + odds)) @ teacher.multiplicities / 2
+    return portable.dot(portable.log1p(odds) - odds / (1 + odds), teacher.multiplicities) / 2
 
 
 def entropy_drop(teacher: Teacher, start: Doubles, end: Doubles, sampling: Sampling) -> Doubles:
@@ -140,10 +148,9 @@ def entropy_drop(teacher: Teacher, start: Doubles, end: Doubles, sampling: Sampl
     thousandth of S. The path is straight in √(1 − x_m), along which the integrand is smooth.
     """
     first, last = 1 / np.sqrt(1 + start), 1 / np.sqrt(1 + end)
-    nodes, weights = np.polynomial.legendre.leggauss(_PATH_NODES)
     slopes = []
-    for share in (nodes + 1) / 2:
+    for share in (_PATH_NODES + 1) / 2:
         root = first + share * (last - first)
-        information = averages(teacher, root**-2 - 1, sampling)[:, INFORMATION:]
-        slopes.append(information @ (teacher.multiplicities * root * (first - last)))
-    return weights @ slopes / 2
+        information = averages(teacher, 1 / (root * root) - 1, sampling)[:, INFORMATION:]
+        slopes.append(portable.dot(information, teacher.multiplicities * root * (first - last)))
+    return portable.dot(_PATH_WEIGHTS, slopes) / 2

@@ -13,6 +13,10 @@ from ucmdist.physics.ucm.finite.medians import Floats
 
 BATCHES = 16
 _POOL = 1 << 14
+"""The noise is a shuffle of so many quantiles of the Gaussian, which fit in the CPU's cache."""
+_INTERPOLATION_BIAS = 2e-4
+_NESTING_BIAS, _AT_INNER = 4e-4, 256
+"""The relative bias that is left with so many draws of noise for each ω."""
 
 
 @dataclass(frozen=True)
@@ -30,14 +34,17 @@ class Sampling:
     @property
     def bias(self) -> float:
         """The relative error that all batches share: of interpolation, and of finite `inner`."""
-        return 2e-4 + 4e-4 * (256 / self.inner) ** 2
+        return _INTERPOLATION_BIAS + _NESTING_BIAS * (_AT_INNER / self.inner) ** 2
 
     def finer(self) -> "Sampling":
         return Sampling(self.seed, 4 * self.draws)
 
 
-class Batch(NamedTuple):
-    """One row per draw of ω. Each unit reads its noise from a random place in `pool`."""
+class Draws(NamedTuple):
+    """The random numbers of one batch, with a row per draw of ω.
+
+    Each unit reads its noise from `pool`, from a random offset on.
+    """
 
     white: Floats
     node_shifts: Doubles
@@ -46,7 +53,7 @@ class Batch(NamedTuple):
 
 
 @lru_cache(maxsize=2)
-def batches(width: int, sampling: Sampling) -> list[Batch]:
+def batches(width: int, sampling: Sampling) -> list[Draws]:
     from scipy.special import ndtri
     from scipy.stats.qmc import Sobol
 
@@ -54,9 +61,9 @@ def batches(width: int, sampling: Sampling) -> list[Batch]:
     quantiles = ndtri((np.arange(_POOL) + 0.5) / _POOL)
     quantiles = (quantiles / quantiles.std()).astype(np.float32)
 
-    def batch() -> Batch:
+    def batch() -> Draws:
         uniform = Sobol(width + 1, rng=rng).random(rows) + 2.0**-31  # Never exactly zero.
-        return Batch(
+        return Draws(
             white=ndtri(uniform[:, :width]).astype(np.float32),
             node_shifts=uniform[:, width].copy(),
             pool=np.resize(rng.permutation(quantiles), _POOL + sampling.inner),

@@ -13,22 +13,32 @@ from typing import NamedTuple
 import numpy as np
 
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.ucm.gibbs import lanes
-from ucmdist.physics.ucm.gibbs.lanes import LANES, Lanes, fma, load, store, where
-from ucmdist.physics.ucm.gibbs.patterns import (
-    WORD,
-    Bits,
-    Singles,
+from ucmdist.physics.simd import (
+    Lanes,
     aligned_zeros,
+    arange,
+    astype,
+    bitcast,
+    count_ones,
+    fma,
+    full,
+    lane_max,
     lean_kernel,
-    word_masks,
+    load,
+    mask_of,
+    maximum,
+    sqrt,
+    store,
+    where,
 )
+from ucmdist.physics.ucm.gibbs.patterns import LANES, WORD, Bits, Singles, word_masks
 
 UNFINISHED = -1
 """In place of the number of bounces, for a flight that passed the cap on them."""
 OUT_OF_REACH = 1e15
 """The gap of the walls that pad the last vector."""
 _TOUCHING = 1e-12
+"""The least gap: rounding must not carry the weights through a wall."""
 
 
 class Walls(NamedTuple):
@@ -47,11 +57,9 @@ class Walls(NamedTuple):
     @classmethod
     def room_for(cls, inputs: int, patterns: Bits) -> "Walls":
         words, count = patterns.shape
-        gap, approach, offset, climb = aligned_zeros((4, count))
-        normals, deflection = (
-            aligned_zeros((words, count), np.uint32),
-            aligned_zeros((WORD * words,)),
-        )
+        gap, approach, offset, climb = aligned_zeros((4, count), np.float32)
+        normals = aligned_zeros((words, count), np.uint32)
+        deflection = aligned_zeros((WORD * words,), np.float32)
         return cls(inputs, word_masks(inputs), normals, gap, approach, offset, climb, deflection)
 
 
@@ -85,8 +93,9 @@ def _collide(walls: Walls, wall: int, approach: float, barrier: float) -> float:
 @kernel(inline="always")
 def _deflect(normals: Bits, wall: int, length: float, deflection: Singles) -> None:
     for start in range(0, len(deflection), LANES):
-        positive = lanes.flags_of(normals[start // WORD, wall] >> start % WORD)
-        store(deflection, start, load(deflection, start) + where(positive, length, -length))
+        positive = mask_of(normals[start // WORD, wall] >> start % WORD, LANES)
+        shift = where(positive, np.float32(length), -np.float32(length))
+        store(deflection, start, load(deflection, start, LANES) + shift)
 
 
 @kernel(inline="always")
@@ -95,26 +104,30 @@ def _mismatches(normals: Bits, wall: int, head: tuple[int, int], start: int) -> 
 
     The caller keeps the wall's first two words in registers, as `head`.
     """
-    count = lanes.set_bits(load(normals, (0, start)) ^ head[0])
-    count += lanes.set_bits(load(normals, (1, start)) ^ head[1])
+    count = count_ones(load(normals, (0, start), LANES) ^ head[0])
+    count += count_ones(load(normals, (1, start), LANES) ^ head[1])
     # Unsigned, so that Numba does not test for indices that count from the end.
     word, place = np.uint64(2), np.uint64(wall)
     while word < np.uint64(len(normals)):
         other = word + np.uint64(1)
-        count += lanes.set_bits(load(normals, (word, start)) ^ normals[word, place])
-        count += lanes.set_bits(load(normals, (other, start)) ^ normals[other, place])
+        count += count_ones(load(normals, (word, start), LANES) ^ normals[word, place])
+        count += count_ones(load(normals, (other, start), LANES) ^ normals[other, place])
         word = other + np.uint64(1)
-    return lanes.as_floats(count)
+    # As signed integers, which every CPU converts in one instruction.
+    return astype(bitcast(count, np.int32), np.float32)
 
 
 @kernel(inline="always")
-def _nearest(nearness: Lanes, starts: Lanes) -> tuple[float, int]:
-    top = lanes.largest_positive(nearness)
-    return top, lanes.largest_word(where(nearness == top, lanes.plus_lane_number(starts), 0))
+def _nearest(nearness: Lanes, starts: Lanes) -> tuple[np.float32, int]:
+    """The greatest nearness, and its wall. `starts` says which vector each lane's comes from."""
+    # Floats that are not negative sort as their bits do, and integers are faster to compare.
+    top = np.int32(lane_max(bitcast(nearness, np.int32))).view(np.float32)
+    return top, lane_max(where(nearness == top, starts + arange(LANES, np.int32), 0))
 
 
 @kernel(inline="always")
 def _most_bounces(inputs: int) -> int:
+    """Far more than the 2N of a typical flight, so that only one stuck in a corner reaches it."""
     return 1000 + 100 * inputs
 
 
@@ -126,20 +139,21 @@ def fly_about_centre(walls: Walls, count: int, half_tangent: float, barrier: flo
     left, sine, versine, kick, wall = half_tangent, 0.0, 0.0, 0.0, 0
     for bounces in range(_most_bounces(inputs)):
         # In one pass: fly to the wall found last, apply its kick, and find the next wall.
-        best, starts = lanes.floats(0), lanes.words(0)
+        best, starts = full(LANES, np.float32(0)), full(LANES, np.int32(0))
         head = normals[0, wall], normals[1, wall]
         for start in range(0, count, LANES):
-            gap, approach, offset = load(gaps, start), load(approaches, start), load(offsets, start)
+            gap, offset = load(gaps, start, LANES), load(offsets, start, LANES)
+            approach = load(approaches, start, LANES)
             stretch = gap - offset
             gap = fma(approach, -sine, fma(stretch, -versine, gap))
-            gap = where(gap < _TOUCHING, _TOUCHING, gap)
+            gap = maximum(gap, _TOUCHING)
             approach = fma(stretch, sine, fma(approach, -versine, approach))
             approach += fma(_mismatches(normals, wall, head, start), kick * (2 / inputs), -kick)
             store(gaps, start, gap)
             store(approaches, start, approach)
             # cot(t/2) at the first zero of the gap. If there is none it is NaN, never the best.
             far_side = gap - offset - offset
-            root = lanes.sqrt(fma(approach, approach, gap * far_side)) + lanes.magnitude(approach)
+            root = sqrt(fma(approach, approach, gap * far_side)) + abs(approach)
             nearness = where(approach > 0, root, far_side) / where(approach > 0, gap, root)
             starts = where(nearness > best, start, starts)
             best = where(nearness > best, nearness, best)
@@ -167,12 +181,12 @@ def fly_about_origin(walls: Walls, count: int, half_tangent: float, barrier: flo
     end, shrink = sine / (1 - versine), (1 - versine) / math.sqrt(inputs)
     now, step, kick, wall = 0.0, np.float32(0), 0.0, 0
     for bounces in range(_most_bounces(inputs)):
-        best, starts = lanes.floats(0), lanes.words(0)
+        best, starts = full(LANES, np.float32(0)), full(LANES, np.int32(0))
         head = normals[0, wall], normals[1, wall]
         for start in range(0, count, LANES):
-            approach = load(approaches, start)
-            gap = fma(approach, -step, load(gaps, start))
-            gap = where(gap < _TOUCHING, _TOUCHING, gap)
+            approach = load(approaches, start, LANES)
+            gap = fma(approach, -step, load(gaps, start, LANES))
+            gap = maximum(gap, _TOUCHING)
             approach += fma(_mismatches(normals, wall, head, start), kick * (2 / inputs), -kick)
             store(gaps, start, gap)
             store(approaches, start, approach)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.physics.ucm.gibbs import lanes
+from ucmdist.physics.simd import aligned_zeros, append, arange, lean_kernel, mask_of
 from ucmdist.physics.ucm.gibbs.billiard import (
     OUT_OF_REACH,
     UNFINISHED,
@@ -17,9 +17,8 @@ from ucmdist.physics.ucm.gibbs.billiard import (
     turn_round,
 )
 from ucmdist.physics.ucm.gibbs.instance import Doubles, Instance
-from ucmdist.physics.ucm.gibbs.lanes import LANES
 from ucmdist.physics.ucm.gibbs.network import evaluate, pivotal, set_fields
-from ucmdist.physics.ucm.gibbs.patterns import Singles, aligned_zeros, lean_kernel, project
+from ucmdist.physics.ucm.gibbs.patterns import LANES, Singles, project
 
 BOUNCES_PER_INPUT = 2.0
 _LONGEST_FLIGHT = 0.9
@@ -43,7 +42,7 @@ class Chain(NamedTuple):
     def at(cls, instance: Instance, weights: Singles) -> "Chain":
         inputs, _, patterns, parents, _ = instance
         count = patterns.shape[1]
-        sums = aligned_zeros((len(parents) + 1, count))
+        sums = aligned_zeros((len(parents) + 1, count), np.float32)
         evaluate(weights, inputs, parents, patterns, sums)
         return cls(
             weights.copy(),
@@ -51,8 +50,8 @@ class Chain(NamedTuple):
             tally=np.zeros(3, np.int64),
             walls=Walls.room_for(inputs, patterns),
             chosen=np.zeros(count, np.uint32),
-            fields=aligned_zeros((count,)),
-            vectors=aligned_zeros((3, weights.shape[1])),
+            fields=aligned_zeros((count,), np.float32),
+            vectors=aligned_zeros((3, weights.shape[1]), np.float32),
         )
 
 
@@ -64,7 +63,7 @@ def raise_walls(instance: Instance, chain: Chain, unit: int) -> int:
     count = 0
     for start in range(0, examples, LANES):
         bits = pivotal(parents, sums, unit, start) & ((1 << min(LANES, examples - start)) - 1)
-        count += lanes.append(chosen, count, lanes.plus_lane_number(start), bits)
+        count += append(chosen, count, start + arange(LANES, np.uint32), mask_of(bits, LANES))
     for word in range(len(patterns)):
         for wall in range(count):
             walls.normals[word, wall] = patterns[word, chosen[wall]]

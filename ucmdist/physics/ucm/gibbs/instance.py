@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
+from ucmdist.physics.simd import aligned_zeros
 from ucmdist.physics.ucm.gibbs.network import Indices, evaluate, parents_of
 from ucmdist.physics.ucm.gibbs.patterns import (
     WORD,
     Bits,
     Singles,
-    aligned_zeros,
     padded,
     random_patterns,
     word_masks,
@@ -84,7 +84,7 @@ def draw_instance(
     parents = parents_of(prior)
     patterns = aligned_zeros((len(word_masks(inputs)), padded(examples)), np.uint32)
     batch = min(padded(2 * examples), _DRAWN_AT_ONCE)
-    sums = aligned_zeros((len(parents) + 1, batch))
+    sums = aligned_zeros((len(parents) + 1, batch), np.float32)
     found = 0
     while found < examples:
         drawn = random_patterns(rng, inputs, batch)

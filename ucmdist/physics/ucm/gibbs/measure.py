@@ -7,10 +7,11 @@ from itertools import product
 import numpy as np
 
 from ucmdist.modelling.statistics import standard_error
+from ucmdist.physics.simd import aligned_zeros
 from ucmdist.physics.ucm.gibbs.instance import Doubles, Instance
 from ucmdist.physics.ucm.gibbs.network import evaluate
 from ucmdist.physics.ucm.gibbs.overlaps import aligned, block_sums, cosines
-from ucmdist.physics.ucm.gibbs.patterns import Singles, aligned_zeros, random_patterns
+from ucmdist.physics.ucm.gibbs.patterns import Singles, random_patterns
 from ucmdist.physics.ucm.tree import Teacher
 
 TESTS_AT_ONCE = 2048
@@ -76,7 +77,7 @@ def _disagreements(
 ) -> Doubles:
     # ε_g falls as NK/P, so about 2P tests keep their noise near that of the student itself.
     rounds = 1 + 2 * instance.examples // TESTS_AT_ONCE
-    sums = aligned_zeros((len(instance.parents) + 1, TESTS_AT_ONCE))
+    sums = aligned_zeros((len(instance.parents) + 1, TESTS_AT_ONCE), np.float32)
     outputs, counts = np.empty((len(networks), TESTS_AT_ONCE), bool), np.zeros(len(_FIRST))
     for _ in range(rounds):
         tests = random_patterns(rng, instance.inputs, TESTS_AT_ONCE)

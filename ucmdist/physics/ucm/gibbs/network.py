@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.ucm.gibbs import lanes
-from ucmdist.physics.ucm.gibbs.lanes import LANES, Lanes, load, store, where
-from ucmdist.physics.ucm.gibbs.patterns import Bits, Singles, lean_kernel, project
+from ucmdist.physics.simd import Lanes, bits_of, lean_kernel, load, store, where
+from ucmdist.physics.ucm.gibbs.patterns import LANES, Bits, Singles, project
 from ucmdist.physics.ucm.tree import Teacher
 
 Indices = NDArray[np.int64]
@@ -27,7 +26,7 @@ def parents_of(teacher: Teacher) -> Indices:
 
 @kernel(inline="always")
 def _sign(sums: Lanes) -> Lanes:
-    return where(sums > 0, 1, -1)
+    return where(sums > 0, np.float32(1), np.float32(-1))
 
 
 @lean_kernel
@@ -40,18 +39,18 @@ def evaluate(
     sums[len(weights) :] = 0
     for node, parent in enumerate(parents):
         for start in range(0, count, LANES):
-            vote = _sign(load(sums, (node, start)))
-            store(sums, (parent, start), load(sums, (parent, start)) + vote)
+            vote = _sign(load(sums, (node, start), LANES))
+            store(sums, (parent, start), load(sums, (parent, start), LANES) + vote)
 
 
 @kernel(inline="always")
 def pivotal(parents: Indices, sums: Singles, unit: int, start: int) -> int:
-    """One bit each for 16 patterns: is it the unit that decides, since all its rivals tie?"""
-    node, found = unit, 0xFFFF
+    """One bit per pattern of a vector: set if the other votes tie, so that this unit decides."""
+    node, found = unit, (1 << LANES) - 1
     while node < len(parents):
-        vote = _sign(load(sums, (node, start)))
+        vote = _sign(load(sums, (node, start), LANES))
         node = parents[node]
-        found &= lanes.bits_of(load(sums, (node, start)) == vote)
+        found &= bits_of(load(sums, (node, start), LANES) == vote)
     return found
 
 
@@ -59,11 +58,11 @@ def pivotal(parents: Indices, sums: Singles, unit: int, start: int) -> int:
 def set_fields(parents: Indices, sums: Singles, unit: int, fields: Singles) -> None:
     """Give one unit new fields, and pass the change up the tree."""
     for start in range(0, len(fields), LANES):
-        node, old, new = unit, load(sums, (unit, start)), load(fields, start)
+        node, old, new = unit, load(sums, (unit, start), LANES), load(fields, start, LANES)
         store(sums, (unit, start), new)
         while node < len(parents):
             node, change = parents[node], _sign(new) - _sign(old)
-            old = load(sums, (node, start))
+            old = load(sums, (node, start), LANES)
             new = old + change
             store(sums, (node, start), new)
 

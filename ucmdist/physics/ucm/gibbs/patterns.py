@@ -5,30 +5,22 @@ over patterns. A set bit stands for +1, and the bits beyond the N inputs are cle
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.ucm.gibbs.lanes import (
-    LANES,
-    floats,
-    load,
-    look_up,
-    plus_lane_number,
-    store,
-    where,
-)
+from ucmdist.physics.simd import arange, full, load, look_up, store, where
+from ucmdist.physics.simd.internals import runtime
 
 Bits = NDArray[np.uint32]
 Singles = NDArray[np.float32]
 
-lean_kernel = kernel(_nrt=False)
-"""For kernels that allocate nothing: without it, counting references takes a third of a bounce."""
-
+LANES = 16
+"""Patterns per vector: one AVX-512 register of float32."""
 WORD = 32
-_CACHE_LINE = 64
+_GROUP = 4
+"""Inputs that are looked up together. Their 2⁴ values fill one vector."""
 
 
 def padded(count: int) -> int:
@@ -41,36 +33,29 @@ def word_masks(inputs: int) -> Bits:
     return ((1 << used) - 1).astype(np.uint32)
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
-
-
 def random_patterns(rng: np.random.Generator, inputs: int, count: int) -> Bits:
     masks = word_masks(inputs)
     return rng.integers(1 << WORD, size=(len(masks), count), dtype=np.uint32) & masks[:, None]
 
 
-@kernel(_nrt=True)  # It allocates, and must not inherit the setting of a lean caller.
+@kernel(**runtime(True))  # It allocates, and must not inherit the setting of a lean caller.
 def project(weights: Singles, inputs: int, patterns: Bits, count: int, fields: Singles) -> None:
     """fields = w·x/√N on the first `count` patterns. The weights are zero-padded to whole words."""
     scale = np.float32(1 / math.sqrt(inputs))
     used = (inputs + WORD - 1) // WORD
     # What each group of four inputs adds to the field, for its 16 possible values.
-    shares = np.empty((used * WORD // 4, LANES), np.float32)
+    shares = np.empty((used * WORD // _GROUP, LANES), np.float32)
     for group in range(len(shares)):
-        share = floats(0)
-        for bit in range(4):
-            weight = scale * weights[4 * group + bit]
-            share += where(plus_lane_number(0) & (1 << bit) != 0, weight, -weight)
-        store(shares, (group, 0), share)
+        share = full(LANES, np.float32(0))
+        for bit in range(_GROUP):
+            weight = scale * weights[_GROUP * group + bit]
+            share += where(arange(LANES, np.uint32) & (1 << bit) != 0, weight, -weight)
+        store(shares, group, share)
     for start in range(0, count, LANES):
-        field = floats(0)
+        field = full(LANES, np.float32(0))
         for word in range(used):
-            bits = load(patterns, (word, start))
-            for group in range(8):
-                field += look_up(load(shares, (8 * word + group, 0)), bits >> 4 * group)
+            bits = load(patterns, (word, start), LANES)
+            for group in range(WORD // _GROUP):
+                table = load(shares, WORD // _GROUP * word + group, LANES)
+                field += look_up(table, bits >> _GROUP * group)
         store(fields, start, field)

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from ucmdist.modelling.jit import kernel
+from ucmdist.physics.linear import dot, moved, solve
 from ucmdist.physics.ucm.infinite.free.equations import (
     NO_STATE,
     State,
@@ -19,7 +20,6 @@ from ucmdist.physics.ucm.infinite.free.equations import (
     state_of,
 )
 from ucmdist.physics.ucm.infinite.free.layers import Floats
-from ucmdist.physics.ucm.infinite.free.linear import dot, moved, solve
 
 _LOWEST_LAYER = 4
 """Counted from level ℓ. The lowest collapse seen in a state of least f is at 6."""

@@ -9,18 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.physics.ucm.infinite.matched.lanes import (
+from ucmdist.physics.simd import (
     Lanes,
-    any_lane,
-    at_most,
+    bits_of,
     full,
     inlined,
     load,
+    minimum,
     sqrt,
     store,
     subroutine,
 )
 from ucmdist.physics.ucm.infinite.matched.series import (
+    LANES,
     angle,
     angle_and_chord,
     decay,
@@ -63,18 +64,18 @@ class Point(NamedTuple):
 @subroutine
 def describe(zeta: Table, depth: int, level: int, layers: Table) -> Teachers:
     """`zeta` has one row per layer. The result keeps its per-layer numbers in `layers`."""
-    weight, rho, overlap_sum, shortfall = 1.0, full(1.0), full(0.0), full(0.0)
+    weight, rho, overlap_sum, shortfall = 1.0, full(LANES, 1.0), full(LANES, 0.0), full(LANES, 0.0)
     for j in range(level):
         shortfall += weight * (1 - C) * (1 + overlap_sum)
         weight *= C
-        rho += weight * load(zeta, j)
-        overlap_sum += load(zeta, j)
+        rho += weight * load(zeta, j, LANES)
+        overlap_sum += load(zeta, j, LANES)
     ceiling, u_floor = weight * (1 + overlap_sum) / rho, shortfall / rho
 
-    theta = math.pi / 2 - ceiling if level < depth else full(math.pi / 2)
+    theta = math.pi / 2 - ceiling if level < depth else full(LANES, math.pi / 2)
     for m in range(depth - level):
         weight *= C
-        below, rho = rho, rho + weight * load(zeta, level + m)
+        below, rho = rho, rho + weight * load(zeta, level + m, LANES)
         contraction = C * below / rho
         u = contraction * theta
         theta = angle(u)
@@ -89,14 +90,14 @@ def theta_floor(teachers: Teachers) -> Lanes:
     """θ_L at q = Z."""
     theta = angle(teachers.u_floor)
     for m in range(teachers.above):
-        theta = angle(load(teachers.layers, ROWS_PER_LAYER * m + _CONTRACTION) * theta)
+        theta = angle(load(teachers.layers, ROWS_PER_LAYER * m + _CONTRACTION, LANES) * theta)
     return theta
 
 
 @inlined
 def point_at(teachers: Teachers, x: Lanes) -> Point:
     """Above level 0, x may not exceed NEGLIGIBLE."""
-    shown = at_most(x, NEGLIGIBLE)
+    shown = minimum(x, NEGLIGIBLE)
     gap, y = decay(shown)
     return point_at_gap(teachers, gap, y, x - shown)
 
@@ -110,7 +111,7 @@ def point_at_gap(teachers: Teachers, gap: Lanes, y: Lanes, hidden: Lanes) -> Poi
     """
     overlap, u_speed = teachers.ceiling * y, teachers.ceiling * gap  # Q_ℓ and −du/dx
     u = teachers.u_floor + u_speed
-    theta, chord = angle_and_chord(u, full(1.0), full(1.0))
+    theta, chord = angle_and_chord(u, full(LANES, 1.0), full(LANES, 1.0))
     sine = sqrt(u * (2 - u))
     cosecant = 1 / sine
     speed = u_speed * cosecant  # −dθ/dx
@@ -123,18 +124,18 @@ def point_at_gap(teachers: Teachers, gap: Lanes, y: Lanes, hidden: Lanes) -> Poi
         speed_slope += speed * overlap / lift
         speed *= lift
 
-    underflows = any_lane(hidden > 0)
+    underflows = bits_of(hidden > 0) != 0
     for m in range(teachers.above):
         row = ROWS_PER_LAYER * m
-        contraction = load(teachers.layers, row + _CONTRACTION)
+        contraction = load(teachers.layers, row + _CONTRACTION, LANES)
         u, u_speed = contraction * theta, contraction * speed
         if underflows:
-            paid = at_most(0.5 * hidden, 0.5 * NEGLIGIBLE)
+            paid = minimum(0.5 * hidden, 0.5 * NEGLIGIBLE)
             factor = decay(paid)[0]
             u, u_speed, hidden = u * factor, u_speed * factor, 0.5 * hidden - paid
-        theta, chord = angle_and_chord(
-            u, load(teachers.layers, row + _PLATEAU_U), load(teachers.layers, row + _PLATEAU_ROOT)
-        )
+        plateau_u = load(teachers.layers, row + _PLATEAU_U, LANES)
+        plateau_root = load(teachers.layers, row + _PLATEAU_ROOT, LANES)
+        theta, chord = angle_and_chord(u, plateau_u, plateau_root)
         cosecant = 1 / sqrt(u * (2 - u))
         speed = u_speed * cosecant
         speed_slope += (1 - u) * speed * cosecant
@@ -159,4 +160,4 @@ def entropy_loss(x: Lanes, y: Lanes) -> Lanes:
 @inlined
 def energy(theta: Lanes) -> Lanes:
     """E(Q) at Q = cos θ."""
-    return -theta * energy_slope(theta, full(0.0))
+    return -theta * energy_slope(theta, full(LANES, 0.0))

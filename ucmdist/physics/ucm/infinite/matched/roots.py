@@ -1,12 +1,24 @@
 """The spinodal, the transition and the state at a given load, on the matched branch.
 
-Each search keeps a bracket and bisects when a step would leave it. A lane that has settled stands
-still while the others go on; one whose equation does not hold in the end becomes NaN.
+Each search keeps a bracket and bisects when a step would leave it. A lane that has converged keeps
+its value while the others go on; one whose equation does not hold in the end becomes NaN.
 """
 
 import math
 from typing import NamedTuple
 
+from ucmdist.physics.simd import (
+    Lanes,
+    Mask,
+    bits_of,
+    full,
+    inlined,
+    log,
+    minimum,
+    sqrt,
+    subroutine,
+    where,
+)
 from ucmdist.physics.ucm.infinite.matched.branch import (
     NEGLIGIBLE,
     Point,
@@ -15,23 +27,19 @@ from ucmdist.physics.ucm.infinite.matched.branch import (
     point_at,
     point_at_gap,
 )
-from ucmdist.physics.ucm.infinite.matched.lanes import (
-    Lanes,
-    Mask,
-    any_lane,
-    at_most,
-    full,
-    inlined,
-    log,
-    sqrt,
-    subroutine,
-    where,
-)
+from ucmdist.physics.ucm.infinite.matched.series import LANES
 
 _MOST_STEPS = 100
 _LAST_STEP = 1e-8
 """After a relative step this small, Newton's method is at rounding level."""
 _RESIDUAL = 1e-12
+_SECANT_ERROR = 1e-14
+"""Times v², the estimated error at which the search for the spinodal ends."""
+_ROUNDING = 2e-15
+"""A difference of ln α̂ that rounding alone can cause."""
+_TINY_Y = 1e-30
+_SMALL_ODDS, _EXACT_ODDS = 1e-4, 1e-17
+"""Below these y/(1 − y), x is near it, and equal to it in every digit."""
 _LARGEST_X = 1e8
 """Only bounds a bracket: x is under 3e6 at L = 16 and α̂ = 1e9."""
 
@@ -51,46 +59,46 @@ def _safeguarded(
     low, high = where(excess < 0, x, low), where(excess > 0, x, high)
     proposal = x + step
     inside = (proposal >= low) & (proposal <= high)
-    return where(inside, proposal, at_most(0.5 * (low + high), 4 * x)), low, high
+    return where(inside, proposal, minimum(0.5 * (low + high), 4 * x)), low, high
 
 
 @inlined
 def _state(x: Lanes, point: Point, load: Lanes, found: Mask) -> State:
     lost = where(found, 0.0, math.nan)
-    theta = at_most(point.theta, math.pi / 2)  # Rounding must not push the error above 1/2.
+    theta = minimum(point.theta, math.pi / 2)  # Rounding must not push the error above 1/2.
     return State(x + lost, point.y + lost, theta + lost, load + lost)
 
 
 @subroutine
 def spinodal(teachers: Teachers) -> State:
     """The minimum of α̂, by the secant method in v = √(1 − y), where its slope is nearly linear."""
-    low, high = full(0.0), full(1.0)
-    v = 0.707 - 0.29 * teachers.ceiling * teachers.ceiling
-    previous, previous_excess = high, full(1.0)
+    low, high = full(LANES, 0.0), full(LANES, 1.0)
+    v = 0.707 - 0.29 * teachers.ceiling * teachers.ceiling  # A rough fit, as a first guess.
+    previous, previous_excess = high, full(LANES, 1.0)
     searching = v > 0
     for _ in range(_MOST_STEPS):
-        point = point_at_gap(teachers, v * v, 1 - v * v, full(0.0))
-        if not any_lane(searching):
+        point = point_at_gap(teachers, v * v, 1 - v * v, full(LANES, 0.0))
+        if not bits_of(searching):
             break
         excess = -point.y * point.load_slope
         step = excess * (previous - v) / (excess - previous_excess)
         following, low, high = _safeguarded(v, step, excess, low, high)
         error = abs(step * (previous - v))  # Of the secant method's next point, roughly.
         previous, previous_excess, v = v, excess, where(searching, following, v)
-        searching &= ~(error <= 1e-14 * v * v)
+        searching &= ~(error <= _SECANT_ERROR * v * v)
     return _state(-2 * log(v), point, point.load, abs(point.load_slope) < _RESIDUAL)
 
 
 @subroutine
 def transition(teachers: Teachers, x_spinodal: Lanes) -> State:
     """The root of f(q) − f(0), whose slope along the branch is −ΔE dα̂/dx."""
-    low, high = x_spinodal, full(NEGLIGIBLE)
-    x = x_spinodal * (1.42 + 0.11 * x_spinodal)
+    low, high = x_spinodal, full(LANES, NEGLIGIBLE)
+    x = x_spinodal * (1.42 + 0.11 * x_spinodal)  # A rough fit, as a first guess.
     searching = x > 0
     for _ in range(_MOST_STEPS):
         point = point_at(teachers, x)
         break_even = entropy_loss(x, point.y) / point.energy_gain
-        if not any_lane(searching):
+        if not bits_of(searching):
             break
         excess = 1 - break_even / point.load
         step = -excess / point.load_slope
@@ -107,14 +115,14 @@ def _state_at(teachers: Teachers, load: Lanes, guess: Lanes, low: Lanes, exact: 
     searching = ~exact
     for _ in range(_MOST_STEPS):
         point = point_at(teachers, x)
-        if not any_lane(searching):
+        if not bits_of(searching):
             break
         excess = log(point.load / load)
         following, low, high = _safeguarded(x, -excess / point.load_slope, excess, low, high)
         # Next to the spinodal the root is double, so rounding hides it while the steps are long.
-        searching &= ~(abs(excess) <= 2e-15)
+        searching &= ~(abs(excess) <= _ROUNDING)
         moved, x = abs(following - x), where(searching, following, x)
-        searching &= ~(moved <= 1e-12 * x)
+        searching &= ~(moved <= _RESIDUAL * x)
     return _state(x, point, load, exact | (abs(point.load / load - 1) < _RESIDUAL))
 
 
@@ -126,14 +134,15 @@ def specialised_state(teachers: Teachers, load: Lanes, onset: State, jump: State
     """
     beyond = load > onset.load
     reach = where(beyond, log(load / onset.load) / log(jump.load / onset.load), 0.0)
-    guess = at_most(onset.x + (jump.x - onset.x) * sqrt(reach), 0.5 * NEGLIGIBLE)
+    guess = minimum(onset.x + (jump.x - onset.x) * sqrt(reach), 0.5 * NEGLIGIBLE)
     return _state_at(teachers, load, guess, onset.x, load <= onset.load)
 
 
 @inlined
 def smooth_state(teachers: Teachers, load: Lanes) -> State:
     """The only root at the top level, from α̂ ∝ y/(1 − y), which is exact as α̂ → 0."""
-    tiny = 1e-30
-    odds = load * (tiny / point_at_gap(teachers, full(1.0), full(tiny), full(0.0)).load)
-    guess = where(odds < 1e-4, odds, log(1 + odds))
-    return _state_at(teachers, load, guess, full(0.0), odds < 1e-17)
+    zero = full(LANES, 0.0)
+    start = point_at_gap(teachers, zero + 1, zero + _TINY_Y, zero)
+    odds = load * (_TINY_Y / start.load)
+    guess = where(odds < _SMALL_ODDS, odds, log(1 + odds))
+    return _state_at(teachers, load, guess, zero, odds < _EXACT_ODDS)

@@ -10,23 +10,25 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 from numpy.typing import NDArray
 
-from ucmdist.physics.ucm.infinite.matched.lanes import (
-    Lanes,
-    full,
-    inlined,
-    multiply_add,
-    nearest_integer,
-    power_of_two,
-    sqrt,
-)
+from ucmdist.physics.simd import HAS_AVX512, Lanes, fma, full, inlined, power_of_two, rint, sqrt
 
 Coefficients = NDArray[np.floating]
+
+LANES = 32 if HAS_AVX512 else 16
+"""Teachers per vector. Four registers' worth hide the latency of each operation, with few spills.
+
+No operation mixes lanes, so no result depends on this number or on the other teachers.
+"""
 
 
 def _interpolate(function: Callable[[float], float], end: float, degree: int) -> Coefficients:
     """The Chebyshev interpolant on [0, end], in powers of t = 2x/end − 1."""
-    series = chebyshev.chebinterpolate(np.vectorize(lambda t: function(end * (t + 1) / 2)), degree)
-    return chebyshev.cheb2poly(series)
+    # Not `chebinterpolate`: its last bits depend on the CPU, through BLAS and NumPy's sine.
+    count = degree + 1
+    nodes = [math.cos(math.pi * (node + 0.5) / count) for node in range(count)]
+    values = np.array([function(end * (t + 1) / 2) for t in nodes])
+    series = [2 / count * math.fsum(row * values) for row in chebyshev.chebvander(nodes, degree).T]
+    return chebyshev.cheb2poly([series[0] / 2, *series[1:]])
 
 
 def _j_integral(theta: float) -> float:
@@ -52,17 +54,17 @@ _LN2_LOW = 1.4286068203094173e-06
 def _horner(coefficients: Coefficients, t: Lanes, other: Lanes) -> tuple[Lanes, Lanes]:
     """p(t), and the slope of p's chord from `t` to `other`."""
     degree = len(coefficients) - 1
-    value, slope = full(coefficients[degree]), full(0.0)
+    value, slope = full(LANES, coefficients[degree]), full(LANES, 0.0)
     for power in range(degree - 1, -1, -1):
-        slope = multiply_add(slope, other, value)
-        value = multiply_add(value, t, coefficients[power])
+        slope = fma(slope, other, value)
+        value = fma(value, t, coefficients[power])
     return value, slope
 
 
 @inlined
 def decay(x: Lanes) -> tuple[Lanes, Lanes]:
     """e^(−x) and 1 − e^(−x), both to full relative precision, for 0 ≤ x ≤ 700."""
-    halvings = nearest_integer(x * (1 / math.log(2)))
+    halvings = rint(x * (1 / math.log(2)))
     rest = (halvings * _LN2_HIGH - x) + halvings * _LN2_LOW
     scale = power_of_two(-halvings)
     change = scale * rest * _horner(_EXPM1_OVER_X, rest, rest)[0]

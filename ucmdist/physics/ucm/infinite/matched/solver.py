@@ -1,11 +1,12 @@
-"""The matched student's outputs, for teachers of one depth and level, `WIDTH` at a time."""
+"""The matched student's outputs, for teachers of one depth and level, `LANES` at a time."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.modelling.jit import Function, kernel
+from ucmdist.physics.simd import Lanes, full, inlined, lean_kernel, load, store, where
+from ucmdist.physics.simd.internals import load_without_compiler
 from ucmdist.physics.ucm.infinite.matched.branch import (
     ROWS_PER_LAYER,
     Table,
@@ -14,21 +15,13 @@ from ucmdist.physics.ucm.infinite.matched.branch import (
     entropy_loss,
     theta_floor,
 )
-from ucmdist.physics.ucm.infinite.matched.lanes import (
-    WIDTH,
-    Lanes,
-    full,
-    inlined,
-    load,
-    store,
-    where,
-)
 from ucmdist.physics.ucm.infinite.matched.roots import (
     smooth_state,
     specialised_state,
     spinodal,
     transition,
 )
+from ucmdist.physics.ucm.infinite.matched.series import LANES
 
 Rows = NDArray[np.int64]
 
@@ -44,26 +37,13 @@ def curve(depth: int, level: int, zeta: Table, alpha_hat: Table, rows: Rows, out
 
 
 def _workspace(depth: int, out: Table) -> tuple[Table, Table]:
-    return np.empty((max(depth, len(out)), WIDTH)), np.empty((ROWS_PER_LAYER * depth, WIDTH))
-
-
-def _self_contained(function: Function) -> Function:
-    """A kernel that allocates nothing, and so runs without Numba's runtime.
-
-    Before it reads its cache, Numba loads that runtime, its whole compiler and SciPy's BLAS, which
-    costs every worker 0.4 s and 45 MB. That step is skipped where Numba's internals allow.
-    """
-    compiled = kernel(_nrt=False)(function)
-    cache = getattr(compiled, "_cache", None)
-    if cache is not None and hasattr(cache, "_load_overload"):
-        cache.load_overload = cache._load_overload
-    return compiled
+    return np.empty((max(depth, len(out)), LANES)), np.empty((ROWS_PER_LAYER * depth, LANES))
 
 
 @inlined
 def _gather(source: Table, count: int, rows: Rows, start: int, buffer: Table) -> None:
     """Spare lanes repeat the last teacher."""
-    for lane in range(WIDTH):
+    for lane in range(LANES):
         row = rows[start + lane if start + lane < len(rows) else len(rows) - 1]
         for column in range(count):
             buffer[column, lane] = source[row, column]
@@ -71,18 +51,19 @@ def _gather(source: Table, count: int, rows: Rows, start: int, buffer: Table) ->
 
 @inlined
 def _scatter(outputs: tuple[Lanes, ...], rows: Rows, start: int, buffer: Table, out: Table) -> None:
-    filled = WIDTH if start + WIDTH < len(rows) else len(rows) - start
+    filled = LANES if start + LANES < len(rows) else len(rows) - start
     for output in range(len(outputs)):
         store(buffer, 0, outputs[output])
         for lane in range(filled):
             out[output, rows[start + lane]] = buffer[0, lane]
 
 
-@_self_contained
+@load_without_compiler
+@lean_kernel
 def _critical(
     depth: int, level: int, zeta: Table, rows: Rows, out: Table, buffer: Table, layers: Table
 ) -> None:
-    for start in range(0, len(rows), WIDTH):
+    for start in range(0, len(rows), LANES):
         _gather(zeta, depth, rows, start, buffer)
         teachers = describe(buffer, depth, level, layers)
         onset = spinodal(teachers)
@@ -102,7 +83,8 @@ def _critical(
         _scatter(outputs, rows, start, buffer, out)
 
 
-@_self_contained
+@load_without_compiler
+@lean_kernel
 def _curve(
     depth: int,
     level: int,
@@ -113,14 +95,14 @@ def _curve(
     buffer: Table,
     layers: Table,
 ) -> None:
-    for start in range(0, len(rows), WIDTH):
+    for start in range(0, len(rows), LANES):
         _gather(loads, 1, rows, start, buffer)
-        alpha_hat = load(buffer, 0)
+        alpha_hat = load(buffer, 0, LANES)
         _gather(zeta, depth, rows, start, buffer)
         teachers = describe(buffer, depth, level, layers)
         if level == depth:
             state = smooth_state(teachers, alpha_hat)
-            alpha_hat_s = alpha_hat_c = full(0.0)
+            alpha_hat_s = alpha_hat_c = full(LANES, 0.0)
         else:
             onset = spinodal(teachers)
             jump = transition(teachers, onset.x)

@@ -1,7 +1,11 @@
 """Linear algebra for a few unknowns. Unlike LAPACK under Numba, it passes NaN on, never raises."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.ucm.infinite.free.layers import Floats
+
+Floats = NDArray[np.float64]
 
 
 @kernel

@@ -1,0 +1,24 @@
+"""Decorators for vector code that allocates nothing, and so need not count references to arrays.
+
+In a short loop that counting can take a third of the time.
+"""
+
+from numba.extending import register_jitable
+
+from ucmdist.modelling.jit import Function, kernel
+from ucmdist.physics.simd.internals import runtime
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that Python and other kernels can call."""
+    return kernel(**runtime(False))(function)
+
+
+def inlined(function: Function) -> Function:
+    """A function for kernels alone, whose code is copied into each caller."""
+    return register_jitable(forceinline=True, error_model="numpy", **runtime(False))(function)
+
+
+def subroutine(function: Function) -> Function:
+    """A function for kernels alone, which is large enough to be compiled once and called."""
+    return register_jitable(error_model="numpy", **runtime(False))(function)
