@@ -58,3 +58,20 @@ def test_a_kernel_without_a_file_is_compiled_afresh():
         cell = {"__name__": "__main__", "kernel": kernel, "FACTOR": factor}
         exec("f = kernel(lambda x: FACTOR / x)", cell)
         assert (cell["f"](1.0), cell["f"](0.0)) == (factor, float("inf"))
+
+
+def test_a_kernel_in_a_model_file_sees_an_edit_of_another_file(folder, run):
+    (folder / "mine.py").write_text("""
+import ucmdist
+from ucmdist.modelling.jit import kernel
+from constants import FACTOR
+
+@ucmdist.model(outputs=["y"])
+@kernel
+def f(x: float):
+    return FACTOR * x
+""")
+    for factor in (2, 3):
+        (folder / "constants.py").write_text(f"FACTOR = {factor}")
+        ds = run({"model": "mine.py:f", "parameters": {"x": [1, 2]}}, out=f"{factor}.zarr")
+        assert ds.y.values.tolist() == [factor, 2 * factor]

@@ -1,4 +1,4 @@
-"""Commands that show what ucmdist brings along."""
+"""Commands that show the installed models and the shipped examples."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,16 +11,18 @@ if TYPE_CHECKING:
 
 def models(
     name: Annotated[
-        str | None, typer.Argument(help="A built-in model, or file.py:function.")
+        str | None, typer.Argument(help="An installed model, or file.py:function.")
     ] = None,
 ) -> None:
-    """List the built-in models, or describe one model."""
+    """List the installed models, or describe one model."""
+    from ucmdist.modelling.listing import summaries
     from ucmdist.modelling.origin import find_origin
-    from ucmdist.modelling.registry import installed_model, installed_names
+    from ucmdist.modelling.registry import installed_names
 
     if name is None:
-        for each in installed_names():
-            print(f"{each:21}{installed_model(each).description.splitlines()[0]}")
+        width = max(map(len, installed_names()), default=0) + 2
+        for each, summary in summaries():
+            print(f"{each:{width}}{summary}".rstrip())
         return
     with find_origin(name, Path.cwd()).loaded() as model:
         _describe(model)
@@ -45,7 +47,7 @@ def _parameter_text(parameter: "Parameter") -> str:
         parameter.kind.__name__ if parameter.kind else "",
         parameter.domain,
         f"default {shown(parameter.default)}" if parameter.default is not None else "",
-        f"{parameter.family.prefix}_j overrides one level" if parameter.family else "",
+        f"{parameter.family.prefix}_j overrides one element" if parameter.family else "",
         *(f"if {other} in {shown(list(values))}" for other, values in parameter.only_when.items()),
     ]
     return f"{parameter.description} ({'; '.join(filter(None, facts))})".removesuffix(" ()").strip()

@@ -1,5 +1,6 @@
 """The models that installed packages offer. Each is imported only when it is asked for."""
 
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
@@ -10,15 +11,52 @@ GROUP = "ucmdist.models"
 
 
 @cache
-def _entries() -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group=GROUP)}
+def entries() -> dict[str, list[EntryPoint]]:
+    """The entry points by name, in alphabetical order."""
+    found: dict[str, list[EntryPoint]] = {}
+    for entry in sorted(entry_points(group=GROUP), key=lambda each: (each.name, _package(each))):
+        found.setdefault(entry.name, []).append(entry)
+    return found
+
+
+def _package(entry: EntryPoint) -> str:
+    return str(entry.dist.name) if entry.dist else entry.value
 
 
 def installed_names() -> list[str]:
-    return list(_entries())
+    """The names of all installed models, in alphabetical order. Nothing is imported."""
+    return list(entries())
 
 
+@cache
 def installed_model(name: str) -> Model:
-    if name not in _entries():
-        raise InputError(f"There is no installed model {name!r}. {did_you_mean(name, _entries())}")
-    return _entries()[name].load()
+    """The model that a package offers under this name, which becomes the model's own.
+
+    Args:
+        name: The name of an entry point in the group `ucmdist.models`.
+
+    Returns:
+        The model, which is the same object at every call.
+
+    Raises:
+        InputError: No package or several offer that name, or the entry does not load as a model.
+    """
+    if name not in entries():
+        raise InputError(f"There is no installed model {name!r}. {did_you_mean(name, entries())}")
+    entry, *others = entries()[name]
+    if others:
+        packages = " and ".join(map(_package, entries()[name]))
+        raise InputError(f"The packages {packages} each offer a model {name!r}. Keep only one.")
+    try:
+        model = entry.load()
+    except (Exception, SystemExit) as error:
+        raise InputError(cannot_load(name, f"{type(error).__name__}: {error}")) from error
+    if not isinstance(model, Model):
+        why = f"{entry.value} is not a model. Put @ucmdist.model(outputs=[...]) above it."
+        raise InputError(cannot_load(name, why))
+    return model if model.name == name else replace(model, name=name)
+
+
+def cannot_load(name: str, why: str) -> str:
+    """The message for an installed model that is broken, which names its package."""
+    return f"The model {name!r} of the package {_package(entries()[name][0])} does not load: {why}"
