@@ -9,17 +9,12 @@ from matplotlib.axes import Axes
 
 from reproduce import tree
 from reproduce.numbers import ERROR_FACTOR, LOAD_FACTOR
-from ucmdist.figures import (
-    Plate,
-    canvas,
-    critical,
-    dreaming,
-    hopfield,
-    labels,
-    learning,
-    lines,
-)
+from ucmdist.figures import Plate, canvas, labels, lines
 from ucmdist.figures.view import look
+from ucmdist.physics.hopfield import dreaming_figures as dreaming
+from ucmdist.physics.hopfield import recall_figures as hopfield
+from ucmdist.physics.ucm import critical_figures as critical
+from ucmdist.physics.ucm import curve_figures as learning
 
 Stores = Mapping[str, xr.Dataset]
 
@@ -29,7 +24,7 @@ _COMPARED_LOAD = 0.4
 def plates(stores: Stores) -> Iterator[Plate]:
     yield _tree()
     yield _single_layer(stores["critical_single_layer"])
-    for name, title, recipe, sweep in (
+    for name, title, draw, sweep in (
         ("paper_fig3", "The paper's Fig. 3", critical.iso_contours, "iso_contours"),
         ("regimes", "Every regime", learning.infinite_curves, "learning_curves"),
         ("finite_width", "Finite width", critical.critical_parameters, "critical_against_width"),
@@ -41,7 +36,7 @@ def plates(stores: Stores) -> Iterator[Plate]:
         ("talk_window", "The talk", dreaming.window, "hopfield_unlearning"),
         ("talk_basins", "The talk", dreaming.basins, "hopfield_basins"),
     ):
-        plate = recipe(stores[sweep])
+        plate = draw(stores[sweep])
         assert plate, f"sweeps/{sweep}.toml no longer has the axes for the figure {name}"
         heading = f"{title}: {plate.title[0].lower()}{plate.title[1:]}"
         yield replace(plate, name=name, title=heading, caption=f"{plate.caption} {_from(sweep)}")
@@ -100,7 +95,7 @@ def _stabilities(unlearning: xr.Dataset, perceptron: xr.Dataset) -> Plate:
     canvas.finish(figure, labels.settings(perceptron, ["N", "alpha"]))
     caption = (
         "Both rules lift the least stability above zero, and unlearning does so without seeing the "
-        "patterns. Means with one standard error, over the samples that are still running. "
+        "patterns. Means with one standard error, as long as nine in ten runs go on. "
         + _from("hopfield_unlearning", "hopfield_perceptron")
     )
     return Plate("talk_stabilities", "The talk: stabilities under both rules", caption, figure)

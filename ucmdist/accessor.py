@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
@@ -14,10 +13,17 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
+    from ucmdist.figures import Sheet
+    from ucmdist.modelling import Model
+
 
 @xr.register_dataset_accessor("ucm")
 class Analysis:
-    """The analysis of a sweep, or of any part of one. See docs/analysis.md."""
+    """The analysis of a sweep. Samples are averaged first, as by `mean`. See docs/analysis.md.
+
+    Args:
+        ds: A store, or any part of one: lazy or loaded.
+    """
 
     def __init__(self, ds: xr.Dataset) -> None:
         self._ds = ds
@@ -29,23 +35,65 @@ class Analysis:
         over: str | Sequence[str] | None = None,
         *,
         refine: bool = True,
+        model: Model | None = None,
     ) -> xr.Dataset:
-        """The curves on which `var` (default α̂_c) has the values `at`, as a list of vertices.
+        """The curves on which an output has given values, in each slice of any further axis.
 
-        Along `vertex` lie `contour` (the value), `branch` (the curve), the parameters and outputs.
+        Args:
+            at: The values.
+            var: The output. By default the model's default output, or its only one.
+            over: Two axes, or one for single points. By default the model's default axes, or
+                else the first two axes of real numbers.
+            refine: Whether a deterministic model moves each vertex onto the true contour.
+            model: The model that made the store, to refine on if it is not installed.
+
+        Returns:
+            A list of points along `vertex`, in order along each curve. Its coordinates are
+            `contour` (the value), `branch` (the curve's number, within one value) and every
+            parameter. Its variables are the outputs.
+
+        Raises:
+            InputError: If the arguments do not fit the sweep, no value is reached, or the model
+                does not give the stored values.
         """
         from ucmdist.analysis.contours import contours
 
-        return contours(self._ds, at, var, over, refine=refine)
+        return contours(self._ds, at, var, over, refine=refine, model=model)
 
-    def family(self, of: Mapping[str, Any] | float, var: str | None = None) -> xr.Dataset:
-        """The teachers that share `var` (default α̂_c) with the teacher `of`, or have that value."""
+    def family(
+        self, of: Mapping[str, Any] | float, var: str | None = None, *, model: Model | None = None
+    ) -> xr.Dataset:
+        """All the points, such as teachers, that share the value of an output with a given one.
+
+        Args:
+            of: The parameters of that point, which need not lie on the grid; or the value itself.
+            var: The output. By default the model's default output, or its only one.
+            model: The model that made the store, to refine on if it is not installed.
+
+        Returns:
+            The members as vertices, as from `contours`: points if they have one axis, curves if
+            two, and otherwise a surface. Each level, or other condition, has a family of its own.
+
+        Raises:
+            InputError: If the point does not fit the sweep, or its value is not reached.
+        """
         from ucmdist.analysis.families import family
 
-        return family(self._ds, of, var)
+        return family(self._ds, of, var, model=model)
 
     def spread(self, by: str | Sequence[str] = ()) -> xr.Dataset:
-        """On a result of `family` or `contours`: how much the members of each family differ."""
+        """How much the members of each family differ, for a result of `family` or `contours`.
+
+        Args:
+            by: Parameters that split the families further.
+
+        Returns:
+            Along `family`: the number of `members`, each output's `_min`, `_max` and `_spread`,
+            and whatever the model adds.
+
+        Raises:
+            InputError: If this is no such result, or lacks a parameter of `by`.
+        """
         from ucmdist.analysis.spread import spread
 
         return spread(self._ds, by)
@@ -55,11 +103,27 @@ class Analysis:
         of: Mapping[str, Any] | Sequence[float],
         levels: Sequence[int] = (0, 1),
         var: str | None = None,
+        *,
+        model: Model | None = None,
     ) -> xr.Dataset:
-        """The teachers equivalent to the teacher `of` at both levels, or with those two values."""
+        """The points that share the value of an output with a given one at two levels at once.
+
+        Args:
+            of: The parameters of that point, or the two values.
+            levels: The two levels.
+            var: The output. By default the model's default output, or its only one.
+            model: The model that made the store, to refine on if it is not installed.
+
+        Returns:
+            The points along `teacher`, with every output at both levels. They are sought over the
+            members' first two axes, in each slice of any further axis.
+
+        Raises:
+            InputError: If the arguments do not fit the sweep, or no point has both values.
+        """
         from ucmdist.analysis.intersections import intersections
 
-        return intersections(self._ds, of, levels, var)
+        return intersections(self._ds, of, levels, var, model=model)
 
     def classes(
         self,
@@ -69,38 +133,121 @@ class Analysis:
         levels: Sequence[int] | None = None,
         absolute: bool = False,
     ) -> xr.Dataset:
-        """A `label` for every teacher, and each class's size, range and representative.
+        """Sort the points of the grid into classes whose members agree within a tolerance.
 
-        Any two members agree within `tolerance` in each of `by` (default α̂_c), at each of `levels`.
+        Args:
+            by: The outputs in which they agree. By default the model's default output.
+            tolerance: How far any two members may differ: one number, or one for each output.
+            levels: They agree at all of these. By default each level has classes of its own.
+            absolute: Whether the tolerance is a difference, and not a share of the smaller value.
+
+        Returns:
+            A `label` for every point, which is −1 if it lacks a value. Along `class_id`: `size`,
+            `distinct`, and the `_min`, `_max` and `_representative` of outputs and parameters.
+
+        Raises:
+            InputError: If the arguments do not fit the sweep, no point has a value, or there
+                would be over 200,000 classes.
         """
         from ucmdist.analysis.classes import classes
 
         return classes(self._ds, by, tolerance, levels=levels, absolute=absolute)
 
     def representatives(self) -> xr.Dataset:
-        """On a result of `classes`: one teacher per class, ready to be the cases of a sweep."""
+        """One point for each class, for a result of `classes`.
+
+        Returns:
+            The table of the classes with those points as coordinates, fit to be a sweep's cases.
+
+        Raises:
+            InputError: If this is no result of `classes`.
+        """
         from ucmdist.analysis.classes import representatives
 
         return representatives(self._ds)
 
-    def mean(self, *, equilibrated_only: bool = True) -> xr.Dataset:
-        """Means over the samples that are done and equilibrated, each with `<output>_error`."""
+    def mean(self, *, equilibrated_only: bool = True, min_share: float = 0.9) -> xr.Dataset:
+        """The means over `sample`.
+
+        To leave out samples that are failed, invalid, NaN or flagged is to select by the outcome.
+        So a mean is NaN if too few samples count, if those left out would move it by more than its
+        error, or if the model knows another reason to doubt it.
+
+        Args:
+            equilibrated_only: Whether a sample counts only if its validity flags are 1.
+            min_share: The share of the computed samples that must count. With 0, every mean is
+                given, biased or not.
+
+        Returns:
+            Each output's mean, with `<output>_error` and `<output>_count`; `sample_count`; and for
+            each flag the share of samples in which it is 1. A Dataset without samples, as it is.
+
+        Raises:
+            InputError: If a flag or a coordinate that decides on the means has been dropped.
+        """
         from ucmdist.analysis.samples import mean
 
-        return mean(self._ds, equilibrated_only=equilibrated_only)
+        return mean(self._ds, valid_only=equilibrated_only, min_share=min_share)
 
-    def extrapolate(self, over: str = "N", *, power: float = 1) -> xr.Dataset:
-        """The means at N → ∞, from a line in 1/N**power, with `<output>_error` and `_slope`."""
-        from ucmdist.analysis.samples import extrapolate
+    def extrapolate(self, over: str | None = None, *, power: float = 1) -> xr.Dataset:
+        """The limit of the means for large systems, from a fit of a + b / size**power.
+
+        Args:
+            over: The axis of the size. By default the one that the model declares, or else N.
+            power: The power of 1/size in which the means lie on a line.
+
+        Returns:
+            a as `<output>`, with `<output>_error`, `<output>_slope` (b) and `<output>_p_value`.
+            The limit is NaN if fewer than two sizes have a mean, or the p-value is below 0.01.
+
+        Raises:
+            InputError: If the axis has fewer than two sizes, or a size or power is not positive.
+        """
+        from ucmdist.analysis.extrapolation import extrapolate
 
         return extrapolate(self._ds, over, power=power)
 
     def export(self, path: str | PathLike[str]) -> Path:
-        """Write a .csv or .nc file."""
+        """Write the Dataset to a file, which appears only when it is complete.
+
+        Args:
+            path: A name that ends in .csv or .nc.
+
+        Returns:
+            The absolute path.
+
+        Raises:
+            InputError: If the path has another ending, lies in a store or cannot be written.
+            RunError: If the writing fails on the way.
+        """
         from ucmdist.analysis.export import export
 
         return export(self._ds, path)
 
-    def plot(self, *args: Any, **kwargs: Any) -> Any:
-        """The figure that suits the model. See `ucmdist.figures.plot`."""
-        return import_module("ucmdist.figures").plot(self._ds, *args, **kwargs)
+    def plot(
+        self,
+        var: str | None = None,
+        *,
+        x: str | None = None,
+        y: str | None = None,
+        hue: str | None = None,
+        at: ArrayLike | None = None,
+    ) -> Sheet:
+        """Draw the sweep. Without arguments, as the figure that best suits the model.
+
+        Args:
+            var: The output. By default the model's default output, or its only one.
+            x: The axis along the bottom. Axes that are not named make panels.
+            y: A second axis, for a heat map or contours.
+            hue: The axis whose values each get a line.
+            at: The values at which to draw contours.
+
+        Returns:
+            A Matplotlib figure.
+
+        Raises:
+            InputError: If the arguments do not fit the sweep, or no point has a value to draw.
+        """
+        from ucmdist.figures import plot
+
+        return plot(self._ds, var, x=x, y=y, hue=hue, at=at)

@@ -34,5 +34,7 @@ def tabulated(function, **axes):
 def solved(points, name="ucm.critical", **overrides):
     """The model's outputs at a list of points, computed afresh."""
     model = installed_model(name)
-    columns = {key: each.values for key, each in points.coords.items() if model.parameter(key)}
+    columns = {
+        key: each.values.tolist() for key, each in points.coords.items() if model.parameter(key)
+    }
     return compute(model, columns | overrides).values

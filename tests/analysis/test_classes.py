@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.analysis.grids import solved, swept, tabulated
 from ucmdist import InputError
-from ucmdist.analysis import census, grid
+from ucmdist.analysis import counts, grid
 
 ZETA = np.linspace(0, 20, 21)
 
@@ -80,9 +80,9 @@ def test_levels_have_their_own_classes_unless_joined(teachers):
 
 
 @pytest.mark.parametrize("room", [150, 1000])
-def test_tiles_and_chunks_change_nothing(teachers, monkeypatch, room):
+def test_chunks_change_nothing(teachers, monkeypatch, room):
     expected = teachers.ucm.classes(["alpha_hat_c", "eps_inf"], 0.2)
-    monkeypatch.setattr(grid, "TILE_POINTS", room)
+    monkeypatch.setattr(grid, "CHUNK_POINTS", room)
     found = teachers.chunk(zeta_1=4).ucm.classes(["alpha_hat_c", "eps_inf"], 0.2)
     assert found.label.chunks
     xr.testing.assert_identical(found, expected)
@@ -98,7 +98,7 @@ def test_invalid_and_unfinished_points_have_no_class_and_copies_count_once():
     chosen = found.ucm.representatives()
     assert (chosen.zeta_2.isnull() == (chosen.L == 1)).all()
     assert (chosen.zeta_2_min.isnull() == (chosen.L_max == 1)).all()
-    with pytest.raises(InputError, match="No finished teacher"):
+    with pytest.raises(InputError, match="No finished point"):
         ds.sel(L=1).ucm.classes(levels=[0, 1])
 
 
@@ -119,7 +119,7 @@ def test_a_single_teacher_is_a_class(teachers):
 
 
 def test_too_many_classes_are_refused(teachers, monkeypatch):
-    monkeypatch.setattr(census, "MOST_CLASSES", 100)
+    monkeypatch.setattr(counts, "MOST_CLASSES", 100)
     with pytest.raises(InputError, match="over 100 classes"):
         teachers.ucm.classes(tolerance=1e-6)
 

@@ -5,6 +5,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ucmdist
 from tests.analysis.grids import solved, swept, tabulated
 from ucmdist import InputError
 from ucmdist.analysis import grid
@@ -53,7 +54,7 @@ def test_no_vertex_is_left_on_a_jump():
 
 @settings(max_examples=40)
 @given(st.integers(0, 2**32), st.integers(2, 9), st.integers(2, 9), st.integers(2, 200))
-def test_any_tiling_gives_the_lines_that_contourpy_draws_on_each_slice(seed, rows, columns, room):
+def test_any_chunking_gives_the_lines_that_contourpy_draws_on_each_slice(seed, rows, columns, room):
     rng = np.random.default_rng(seed)
     z = rng.normal(size=(rows, 2, columns))
     z[rng.random(z.shape) < 0.08] = np.nan
@@ -62,7 +63,7 @@ def test_any_tiling_gives_the_lines_that_contourpy_draws_on_each_slice(seed, row
     ds = tabulated(lambda *_: z, y=y, kind=["a", "b"], x=x)
     whole = ds.ucm.contours(0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grid, "TILE_POINTS", room)
+        patch.setattr(grid, "CHUNK_POINTS", room)
         xr.testing.assert_identical(ds.ucm.contours(0), whole)
 
     def segments(lines):
@@ -77,12 +78,17 @@ def test_any_tiling_gives_the_lines_that_contourpy_draws_on_each_slice(seed, row
     assert segments(curves(whole, "x", "y")) == segments(expected)
 
 
-def test_a_loop_closes_and_an_unfinished_point_opens_it():
+def test_a_loop_closes_and_a_failed_point_opens_it():
     ds = tabulated(np.hypot, x=LINE, y=LINE)
     (loop,) = curves(ds.ucm.contours(1.03), "x", "y")
     assert (loop[0] == loop[-1]).all()
     np.testing.assert_allclose(np.hypot(*loop.T), 1.03, atol=2e-3)
-    ds.status[30, 20] = 0  # Its value is there, but a run was stopped before the status followed.
+    ds.z[30, 20] = 99  # A run was stopped after the value, but before the status.
+    ds.status[30, 20] = 0
+    (loop,) = curves(ds.ucm.contours(1.03), "x", "y")
+    assert (loop[0] == loop[-1]).all()
+    np.testing.assert_allclose(np.hypot(*loop.T), 1.03, atol=5e-3)
+    ds.status[30, 20] = 2
     (arc,) = curves(ds.ucm.contours(1.03), "x", "y")
     assert np.hypot(*(arc - [1, 0]).T).min() > 0.09
     assert np.hypot(*np.diff(arc, axis=0).T).max() < 0.15
@@ -159,7 +165,7 @@ def test_samples_are_averaged_and_further_dimensions_come_along():
     ds["energy"] = ds.z * xr.DataArray([1, 2], {"branch": [0, 1]})
     found = ds.ucm.contours(0.25, "z")
     np.testing.assert_allclose(found.x + found.y, 0.25)
-    np.testing.assert_allclose(found.z_error, 0.5)
+    np.testing.assert_array_equal(found.z_count, 2)
     np.testing.assert_allclose(found.energy.sel(model_branch=1), 0.5)
 
 
@@ -193,3 +199,60 @@ def test_bad_input(teachers, arguments, message):
 def test_a_parameter_may_not_be_mistaken_for_the_number_of_the_curve():
     with pytest.raises(InputError, match="rename"):
         tabulated(np.add, x=LINE, y=LINE).assign_coords(branch=3).ucm.contours(1)
+
+
+def test_a_vertex_has_an_error_only_where_nothing_is_interpolated():
+    ds = tabulated(np.square, x=np.arange(4.0)).assign(z_error=lambda ds: 0 * ds.z + 0.01)
+    found = ds.ucm.contours([2, 4])
+    assert found.x.values.tolist() == pytest.approx([4 / 3, 2])  # The first is truly at √2.
+    np.testing.assert_array_equal(found.z_error, [np.nan, 0.01])
+
+
+def test_a_noisy_built_in_model_claims_neither_an_error_nor_a_label_between_points():
+    ds = swept("ucm.finite_critical", L=1, branching=5, zeta=np.arange(5.0), draws=1024)
+    found = ds.ucm.contours(10)
+    assert found.sizes["vertex"] == 1 and found.alpha_hat_c_error.isnull().all()
+    assert found.branch_before == 1
+    ds["branch_before"] = 1 + (ds.alpha_hat_c > 10)
+    assert ds.ucm.family(10).branch_before.isnull().all()
+
+
+@pytest.mark.parametrize("over", [None, ["h", "beta"], "beta"])
+def test_no_vertex_lies_at_infinity(over):
+    axes = {"beta": [-np.inf, 0.5, 1, 2, np.inf], "h": np.linspace(-0.95, 1.05, 21)}
+    ds = tabulated(lambda beta, h: np.tanh(beta * h), **axes)
+    for found in (ds.ucm.contours(0.5, over=over), ds.ucm.family({"beta": 1.0, "h": 0.55})):
+        np.testing.assert_allclose(np.tanh(found.beta * found.h), 0.5, atol=0.04)
+
+
+@ucmdist.model(outputs=["z", ucmdist.Output("path", dims=[ucmdist.Dimension("i", 2)])])
+def bowl(x: float, y: float, level: int = 0, scale: float | None = None):
+    if y < -1.9:
+        raise ucmdist.Invalid("too low")
+    return np.hypot(x - level, y) ** 3, [x, y]
+
+
+def test_a_model_that_is_not_installed_refines_when_it_is_given():
+    line = np.linspace(-2, 2, 9)
+    ds = tabulated(lambda x, n, y: np.hypot(x - n, y) ** 3, x=line, level=[0, 1], y=line)
+    for found in (ds.ucm.contours(2, model=bowl), ds.ucm.family(2, model=bowl)):
+        np.testing.assert_allclose(np.hypot(found.x - found.level, found.y) ** 3, 2, rtol=1e-9)
+    members = ds.sel(level=0).ucm.family({"x": 0.3, "y": 0.7}, model=bowl)
+    np.testing.assert_allclose(np.hypot(members.x, members.y), np.hypot(0.3, 0.7), rtol=1e-9)
+    both = ds.ucm.intersections([2, 2], model=bowl)
+    np.testing.assert_allclose(abs(both.y), np.sqrt(2 ** (2 / 3) - 0.25), rtol=1e-9)
+    assert not ds.ucm.contours(2).refined
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (bowl.function, "@ucmdist.model"),
+        (ucmdist.model(outputs=["z"])(lambda x, y: x - y), "cannot refine it"),
+        (ucmdist.model(outputs=["z"])(lambda x, y, rng: x + y), "random"),
+        (ucmdist.model(outputs=["w"])(lambda x, y: x + y), "not one of its"),
+    ],
+)
+def test_a_given_model_must_be_the_one_that_made_the_values(model, message):
+    with pytest.raises(InputError, match=message):
+        tabulated(np.add, x=LINE, y=LINE).ucm.contours(1, model=model)

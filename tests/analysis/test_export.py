@@ -25,7 +25,7 @@ def ds():
 
 @pytest.mark.parametrize("room", [1, 200, 2**20])
 def test_csv_has_each_requested_point_with_all_its_digits(ds, tmp_path, monkeypatch, room):
-    monkeypatch.setattr(grid, "TILE_POINTS", room)
+    monkeypatch.setattr(grid, "CHUNK_POINTS", room)
     lines = ds.chunk(x=2).ucm.export(tmp_path / "new" / "all.csv").read_text().splitlines()
     assert lines == [
         "x,n,rule,fast,z,q[layer=0],q[layer=1],status",

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import ucmdist
 from tests.tools import cli, snapshot
 from ucmdist.cli import app
+from ucmdist.report import write_report
 
 ZETA = {"start": 0, "stop": 20, "num": 15}
 pytestmark = pytest.mark.usefixtures("folder")
@@ -100,6 +101,21 @@ def test_a_stochastic_model_is_averaged_and_not_refined(run):
     np.testing.assert_allclose(pd.read_csv("means.csv").alpha_hat_c, means.values.ravel())
 
 
+def test_export_says_which_means_are_missing_and_can_give_them_anyway(run):
+    parameters = {"N": 60, "alpha": 0.7}
+    ds = run({"model": "hopfield.unlearning", "samples": 20, "parameters": parameters})
+    opened = int(ds.opened.sum())
+    assert 0 < opened < 18
+    said = command("export --mean --out m.csv", "store.zarr")
+    assert "No mean of D_in, D_top, D_fin at 1 point: over 10%" in said
+    row = pd.read_csv("m.csv").squeeze()
+    assert (row.D_in_count, row.sample_count, row.opened) == (opened, 20, opened / 20)
+    assert np.isnan(row.D_in)
+    command("export --mean --min-share 0 --out m.csv", "store.zarr")
+    assert pd.read_csv("m.csv").D_in.item() == pytest.approx(np.nanmean(ds.D_in))
+    assert "No mean of D_in" in write_report("store.zarr").page.read_text()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -107,6 +123,7 @@ def test_a_stochastic_model_is_averaged_and_not_refined(run):
         ("contours --at 15 --out a.txt", "must end in"),
         ("contours --at 15 --over zeta_1,zeta_9 --out a.csv", "not an axis"),
         ("export --out {store}/a.csv", "into the store"),
+        ("export --min-share 0 --out a.csv", "goes with --mean"),
         ("classes --out a.csv --labels {store}/a.csv", "into the store"),
         ("classes --out a.csv --labels a.csv", "same file"),
         ("classes --levels 0.5", "whole number"),

@@ -37,11 +37,29 @@ def test_a_heat_map_has_each_value_in_its_cell_and_a_map_of_errors():
     np.testing.assert_allclose(np.sqrt(edges[1:] * edges[:-1]), b)
 
 
-def test_a_value_without_the_status_done_is_not_drawn():
+@pytest.mark.parametrize(("status", "drawn"), [(0, [1, 2, 4]), (2, [1, 2, np.nan, 4])])
+def test_a_line_passes_over_a_pending_point_and_breaks_at_a_failed_one(status, drawn):
     ds = made_up({"y": [1, 2, 99, 4]}, x=np.arange(4.0))
-    ds["status"][2] = 0
+    ds["status"][2] = status
     ((_, y, _),) = error_bars(ds.ucm.plot().axes[0])
-    np.testing.assert_array_equal(y, [1, 2, np.nan, 4])
+    np.testing.assert_array_equal(y, drawn)
+
+
+@pytest.mark.parametrize("selection", [{}, {"x": [1.0]}, {"x": 1.0}])
+def test_a_figure_says_why_a_mean_is_missing(selection):
+    ds = made_up({"y": np.arange(5)}, x=np.arange(3.0), sample=np.arange(5))
+    ds["status"][1, 0] = 2
+    plate = next(plates(ds.sel(selection)))
+    why = "No mean of y at 1 point: over 10% of the samples are failed, invalid or NaN."
+    assert why in plate.caption and why in plate.figure.get_suptitle().replace("\n", " ")
+    if not selection:
+        np.testing.assert_array_equal(error_bars(plate.figure.axes[0])[0][1], [2, np.nan, 2])
+
+
+def test_a_map_without_any_mean_says_why():
+    ds = made_up({"y": [1, np.nan]}, a=np.arange(4.0), b=np.arange(4.0), sample=[0, 1])
+    with pytest.raises(NothingToDraw, match="over 10% of the samples"):
+        ds.ucm.plot(x="a", y="b")
 
 
 def test_one_finished_point_among_a_million_is_found():
@@ -51,7 +69,7 @@ def test_one_finished_point_among_a_million_is_found():
     ds["status"][1234, 13, 7] = 1
     (ax,) = ds.ucm.plot().axes
     (line,) = ax.lines
-    np.testing.assert_array_equal(line.get_xydata()[line.get_markevery()], [[1234, 7]])
+    np.testing.assert_array_equal(line.get_xydata(), [[1234, 7]])
     assert {"a = 13", "b = 7"} <= texts(ax.figure)
 
 

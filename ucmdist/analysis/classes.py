@@ -1,18 +1,20 @@
-"""Sort the teachers of a grid into classes whose members are within a tolerance of each other."""
+"""Sort the points of a grid into classes whose members are within a tolerance of each other."""
 
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ucmdist.analysis.counts import CONDITION, census, labels, partitions
-from ucmdist.analysis.grid import choose_output, select
+from ucmdist.analysis.counts import CONDITION, class_table, labels, partitions
+from ucmdist.analysis.declarations import ResultNames, choose_output, layout, own_name, roles_of
+from ucmdist.analysis.grid import select
 from ucmdist.analysis.partition import FINEST, Scale
-from ucmdist.analysis.samples import usable
-from ucmdist.analysis.solver import blanked, describes_teacher, is_ucm
+from ucmdist.analysis.samples import missing_means, usable
+from ucmdist.analysis.solver import blanked
 from ucmdist.errors import InputError
 
 _REPRESENTATIVE = "_representative"
@@ -26,14 +28,10 @@ def classes(
     levels: Sequence[int] | None = None,
     absolute: bool = False,
 ) -> xr.Dataset:
-    """A `label` for every teacher (−1 if it lacks a value), and a table along `class_id`.
-
-    Any two members of a class differ by at most `tolerance`, relative to the smaller value unless
-    `absolute`, in each output of `by` and at each of `levels`. Without `levels`, each level has
-    classes of its own. The table has `size` (grid points), `distinct` (teachers), and the `_min`,
-    `_max` and `_representative` of each output and swept parameter.
-    """
-    ds = usable(ds)
+    """See `Analysis.classes`."""
+    samples, ds = ds, usable(ds)
+    names = ResultNames(ds)
+    axis = names.roles.level_axis
     by = [choose_output(ds, name) for name in ([by] if by is None or isinstance(by, str) else by)]
     if not by or (levels is not None and not np.size(levels)):
         raise InputError("Classes need at least one output, and one level, to go by.")
@@ -42,8 +40,8 @@ def classes(
     if levels is None:
         slices = [ds]
     else:
-        ds = select(ds, "level", np.unique(levels).tolist())
-        slices = [ds.isel(level=n, drop=True) for n in range(ds.sizes["level"])]
+        ds = select(ds, axis, np.unique(levels).tolist())
+        slices = [ds.isel({axis: n}, drop=True) for n in range(ds.sizes[axis])]
     criteria = {f"{name}@{n}": part[name] for name in scales for n, part in enumerate(slices)}
     grid = xr.Dataset(criteria, attrs=ds.attrs)
     grid[CONDITION] = _condition(grid)
@@ -51,10 +49,11 @@ def classes(
     cuts = partitions(grid, {key: scales[key.rpartition("@")[0]] for key in criteria})
     ranged = [n for n in _swept(grid) if grid[n].dtype.kind in "fi" and not _is_condition(grid, n)]
     ranged = [name for name in ranged if name != "case"]
-    table = census(grid, cuts, ranged)
+    table = class_table(grid, cuts, ranged)
     if not len(table):
         at_levels = "" if levels is None else " at each of those levels"
-        raise InputError(f"No finished teacher has a value of {' and '.join(scales)}{at_levels}.")
+        message = f"No finished point has a value of {' and '.join(scales)}{at_levels}."
+        raise InputError(" ".join([message, *missing_means(samples, scales)]))
 
     keys = np.array([table[f"key_{n}"] for n in range(len(cuts) + 1)])
     label = xr.apply_ufunc(
@@ -63,29 +62,33 @@ def classes(
         dask="parallelized",
         output_dtypes=[np.int32],
     ).transpose(*slices[0][by[0]].dims)
-    label.attrs = {"long_name": "class of the teacher; -1 if it has none"}
+    label.attrs = {"long_name": "class of the point; -1 if it has none"}
 
-    found = xr.Dataset({"label": label}, {"class_id": np.arange(len(table))}, ds.attrs)
-    found.update({name: ("class_id", table[name].to_numpy()) for name in ("size", "distinct")})
+    rows = names("class_id")
+    columns: dict[str, Any] = {"label": label}
+    columns |= {name: (rows, table[name].to_numpy()) for name in ("size", "distinct")}
     for name in scales:
         for suffix, column in {"_min": "_min", "_max": "_max", _REPRESENTATIVE: ""}.items():
             values = table[[f"{name}@{n}{column}" for n in range(len(slices))]].to_numpy()
-            found[name + suffix] = (
-                ("class_id", values[:, 0]) if levels is None else (("class_id", "level"), values)
+            columns[name + suffix] = (
+                (rows, values[:, 0]) if levels is None else ((rows, axis), values)
             )
-    found.update(_parameters(label.assign_attrs(ds.attrs), table, ranged))
-    if levels is not None:
-        found = found.assign_coords(level=ds["level"].variable)
+    columns |= _parameters(label.assign_attrs(ds.attrs), table, ranged, rows)
+    coords: dict[str, Any] = {rows: np.arange(len(table))}
+    coords |= {} if levels is None else {axis: ds[axis].variable}
+    found = xr.Dataset({names(key): each for key, each in columns.items()}, coords, ds.attrs)
     tolerances = [scale.tolerance for scale in scales.values()]
-    return found.assign_attrs(by=list(scales), tolerance=tolerances, absolute=int(absolute))
+    settings = {"by": list(scales), "tolerance": tolerances, "absolute": int(absolute)}
+    return found.assign_attrs(names.attrs() | settings)
 
 
 def representatives(found: xr.Dataset) -> xr.Dataset:
-    """The table of `classes`, with each representative's parameters as the coordinates."""
-    if "class_id" not in found.dims or "label" not in found:
+    """See `Analysis.representatives`."""
+    label = own_name(found, "label")
+    if own_name(found, "class_id") not in found.dims or label not in found:
         raise InputError("Representatives are those of classes: call it on what classes gives.")
-    swept = {name + _REPRESENTATIVE: name for name in _swept(found["label"])}
-    table = found.drop_dims(found["label"].dims).drop_vars("label", errors="ignore")
+    swept = {own_name(found, name + _REPRESENTATIVE): name for name in _swept(found[label])}
+    table = found.drop_dims(found[label].dims).drop_vars(label, errors="ignore")
     return table.set_coords(list(swept)).rename(swept)
 
 
@@ -106,11 +109,13 @@ def _swept(grid: xr.Dataset | xr.DataArray) -> list[str]:
 
 
 def _is_condition(grid: xr.Dataset, name: str) -> bool:
-    return is_ucm(grid) and not describes_teacher(grid, name) and name != "case"
+    roles = roles_of(grid)
+    is_parameter = name != "case" and name not in layout(grid, "labels")
+    return bool(roles.members) and is_parameter and not roles.is_member(name)
 
 
 def _condition(grid: xr.Dataset) -> xr.Variable:
-    """A number for each combination of level, student and the like: no class spans two."""
+    """A number for each combination of the parameters that members share: no class spans two."""
     condition = xr.Variable((), 0)
     for name in _swept(grid):
         if _is_condition(grid, name):
@@ -120,10 +125,10 @@ def _condition(grid: xr.Dataset) -> xr.Variable:
 
 
 def _parameters(
-    label: xr.DataArray, table: pd.DataFrame, ranged: list[str]
+    label: xr.DataArray, table: pd.DataFrame, ranged: list[str], rows: str
 ) -> dict[str, xr.Variable]:
     """Each class's representative, and the range of each parameter in it."""
-    index = {dim: xr.Variable("class_id", table[f"{dim}_index"].to_numpy()) for dim in label.dims}
+    index = {dim: xr.Variable(rows, table[f"{dim}@index"].to_numpy()) for dim in label.dims}
     chosen = blanked(
         xr.Dataset(coords=label.coords, attrs=label.attrs)
         .isel(index, missing_dims="ignore")
@@ -131,5 +136,5 @@ def _parameters(
     )
     described = {name + _REPRESENTATIVE: chosen[name].variable for name in _swept(label)}
     for column in (f"{name}_{end}" for name in ranged for end in ("min", "max")):
-        described[column] = xr.Variable("class_id", table[column].to_numpy())
+        described[column] = xr.Variable(rows, table[column].to_numpy())
     return described

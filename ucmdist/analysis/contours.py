@@ -10,12 +10,14 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from ucmdist.analysis.grid import check_axis, choose_output, real_axes
-from ucmdist.analysis.samples import usable
-from ucmdist.analysis.solver import blanked, model_of, solver_for
+from ucmdist.analysis.declarations import ResultNames, choose_output, layout, model_of, roles_of
+from ucmdist.analysis.grid import between_finite_values, check_axis, real_axes, uncomputed
+from ucmdist.analysis.samples import missing_means, usable
+from ucmdist.analysis.solver import blanked, solver_for, with_model
 from ucmdist.analysis.tracing import Trace, trace
 from ucmdist.analysis.vertices import place
 from ucmdist.errors import InputError
+from ucmdist.modelling import Model
 
 _OWN_NAMES = ("contour", "branch", "vertex")
 
@@ -35,38 +37,38 @@ def contours(
     over: str | Sequence[str] | None = None,
     *,
     refine: bool = True,
+    model: Model | None = None,
 ) -> xr.Dataset:
-    """The curves on which `var` has the values `at`, once per slice of any further dimension.
-
-    The result has one dimension, `vertex`, in order along each curve. Its coordinates are `contour`
-    (the value), `branch` (the curve's number, within one value) and every parameter; its variables
-    are the outputs. A deterministic built-in model moves each vertex onto the true contour.
-    """
+    """See `Analysis.contours`."""
     values = list(dict.fromkeys(numbers(at)))
-    ds = _without_clashes(usable(ds), ds)
-    var = choose_output(ds, var)
-    over = choose_axes(ds[var], over)
-    ds = ds.sortby(unsorted) if (unsorted := [d for d in over if not _ascends(ds, d)]) else ds
-    solver = solver_for(ds, var) if refine else None
+    samples = with_model(ds, model)
+    ds = usable(samples)
+    asked, new_names = choose_output(ds, var), _names_to_change(samples)
+    ds, var = ds.rename(new_names), new_names.get(asked, asked)
+    over = choose_axes(ds, var, over)
+    ds = between_finite_values(ds, over)
+    solver = solver_for(ds, var, model) if refine else None
+    gaps = uncomputed(ds)
 
     def vertices(value: float, crossed: Trace) -> list[xr.Dataset]:
         crossed = _along_real_axes(ds[var], crossed)
         if not crossed.edge.size:
             return []
-        points = _tidy(place(ds, var, value, crossed, solver), var, value, crossed)
+        points = _tidy(place(ds, var, value, crossed, solver), var, value, crossed, model)
         return [points] if points.sizes["vertex"] else []
 
-    survey = trace(ds[var], over, values)
+    traces = trace(ds[var], gaps, over, values)
     found, missing = [], []
-    for value, crossed in zip(values, survey.traces, strict=True):
+    for value, crossed in zip(values, traces.by_value, strict=True):
         curves = vertices(value, crossed)
-        if value in survey.peaks:  # A peak of just that height shows only from the other side.
-            mirrored = vertices(value, *trace(-ds[var], over, [-value]).traces)
+        if value in traces.peaks:  # A peak of just that height shows only from the other side.
+            mirrored = vertices(value, *trace(-ds[var], gaps, over, [-value]).by_value)
             curves = [_with_peaks(*curves, *mirrored)] if curves and mirrored else curves + mirrored
         found += curves
         missing += [] if curves else [value]
     if missing:
-        message = _unreached(var, missing, survey.lowest, survey.highest)
+        message = _unreached(var, missing, traces.lowest, traces.highest)
+        message = " ".join([message, *missing_means(samples, [asked])])
         if not found:
             raise Unreached(message)
         warnings.warn(message, AnalysisWarning, stacklevel=3)
@@ -79,20 +81,21 @@ def joined(parts: Sequence[xr.Dataset]) -> xr.Dataset:
     )
 
 
-def choose_axes(field: xr.DataArray, over: str | Sequence[str] | None) -> list[str]:
-    """The axes that were asked for; by default two swept ζ, or else the first real-valued ones."""
+def choose_axes(ds: xr.Dataset, var: str, over: str | Sequence[str] | None) -> list[str]:
+    """The axes that were asked for; else two default axes, or else the first real-valued ones."""
+    field, roles = ds[var], roles_of(ds)
     real = real_axes(field)
     if over is None:
-        zetas = [dim for dim in real if dim.partition("_")[0] == "zeta"]
-        over = (zetas if len(zetas) > 1 else real)[:2]
+        usual = [dim for dim in real if roles.parameter_of(dim) in roles.default_axes]
+        over = (usual if len(usual) > 1 else real)[:2]
     else:
         over = [over] if isinstance(over, str) else list(over)
         if len(over) > 2 or len(set(over)) < len(over):
             raise InputError(f"Contours run over one axis or two different ones, not {over}.")
     for dim in over:
         check_axis(field, dim)
-        if field.sizes[dim] < 2 or field[dim].dtype.kind not in "fiu":
-            raise InputError(f"Contours cannot run over {dim}: it needs two numbers or more.")
+        if field[dim].dtype.kind not in "fiu" or np.isfinite(field[dim].values).sum() < 2:
+            raise InputError(f"Contours cannot run over {dim}: it needs two finite numbers.")
     if not set(over) & set(real):
         hint = f"Choose from: {', '.join(real)}." if real else "This sweep has none."
         raise InputError(f"Contours need an axis of real numbers with two values or more. {hint}")
@@ -108,38 +111,42 @@ def numbers(at: Any, count: int | None = None) -> list[float]:
     if not listed or not all(map(math.isfinite, listed)):
         raise InputError(f"A contour's value must be a finite number; got {at!r}.")
     if count is not None and len(listed) != count:
-        raise InputError(f"Give {count} value{'s' * (count > 1)} here, or a teacher; got {at!r}.")
+        raise InputError(f"Give {count} value{'s' * (count > 1)} here, or a point; got {at!r}.")
     return listed
 
 
-def _without_clashes(values: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
-    """Give way where the model uses a name of ours, as `ucm.finite` does with `branch`."""
-    clashes = [name for name in _OWN_NAMES if name in values.variables]
+def _names_to_change(ds: xr.Dataset) -> dict[str, str]:
+    """New names for the outputs, their dimensions and the labels that are named like our columns.
+
+    A parameter cannot be renamed: as a column of cases, ours would then be taken for it.
+    """
+    model, names = model_of(ds), ResultNames(ds)
     swept = ds["status"].dims if "status" in ds else ()
+    others = {*ds.data_vars, *layout(ds, "labels"), *(model.dimensions if model else ())}
+    others |= {*(dim for dims in layout(ds, "outputs").values() for dim in dims), *ds.dims}
+    clashes = [name for name in _OWN_NAMES if name in ds.variables]
     for name in clashes:
-        if name in swept or (name in ds.coords and name not in ds.dims and not model_of(ds)):
+        if name in swept or name not in others:
             raise InputError(f"Contours have their own column {name!r}; rename that parameter.")
-    return values.rename({name: f"model_{name}" for name in clashes})
-
-
-def _ascends(ds: xr.Dataset, dim: str) -> bool:
-    return bool(ds.indexes[dim].is_monotonic_increasing)
+    return {name: names(f"model_{name}") for name in clashes}
 
 
 def _along_real_axes(field: xr.DataArray, crossed: Trace) -> Trace:
     """No point lies between two whole numbers, so a curve keeps only its vertices at them."""
     keep = np.isin(crossed.edge % field.ndim, field.get_axis_num(real_axes(field)))
-    return Trace(crossed.edge[keep], crossed.branch[keep])
+    return crossed[keep]
 
 
-def _tidy(points: xr.Dataset, var: str, value: float, crossed: Trace) -> xr.Dataset:
+def _tidy(
+    points: xr.Dataset, var: str, value: float, crossed: Trace, model: Model | None
+) -> xr.Dataset:
     """Cut the curves where a vertex was lost, and drop what repeats."""
     count = points.sizes["vertex"]
     fixed = {name: each.variable for name, each in points.coords.items() if not each.ndim}
     points = points.assign_coords(
         {name: each.set_dims({"vertex": count}).copy() for name, each in fixed.items()}
     )
-    points = blanked(points)
+    points = blanked(points, model)
     identity = fingerprints(points)
     present = points[var].notnull().values
     starts = np.diff(crossed.branch, prepend=-1).astype(bool) | ~np.roll(present, 1)

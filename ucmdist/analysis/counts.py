@@ -1,7 +1,7 @@
-"""Count the classes of a grid a tile at a time, and label points by the classes that were found.
+"""Count the classes of a grid a chunk at a time, and label points by the classes that were found.
 
 A grid here has one variable per criterion, all of one shape, and CONDITION. A class is one value of
-the condition with one interval of each criterion.
+the condition with one interval of each criterion. Names with an @ cannot be a user's.
 """
 
 from collections.abc import Hashable, Iterator, Mapping
@@ -12,31 +12,31 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from ucmdist.analysis.grid import tiles
+from ucmdist.analysis.grid import chunks
 from ucmdist.analysis.partition import UNITS, Partition, Scale
 from ucmdist.analysis.solver import unused
 from ucmdist.errors import InputError
 
-CONDITION = "_condition"
+CONDITION = "@condition"
 MOST_CLASSES = 200_000
 
 
 def partitions(grid: xr.Dataset, scales: Mapping[str, Scale]) -> dict[str, Partition]:
     """The intervals of each criterion."""
     occupied = {name: np.empty(0) for name in scales}
-    for tile in _loaded(grid, next(iter(scales))):
+    for chunk in _loaded(grid, next(iter(scales))):
         for name, scale in scales.items():
-            units = pd.unique(np.floor(scale.position(tile[name].values)).ravel())
+            units = pd.unique(np.floor(scale.position(chunk[name].values)).ravel())
             occupied[name] = np.union1d(occupied[name], units[np.isfinite(units)])
             _check_count(occupied[name].size // UNITS)
     return {name: Partition.covering(scale, occupied[name]) for name, scale in scales.items()}
 
 
-def census(grid: xr.Dataset, cuts: Mapping[str, Partition], ranged: list[str]) -> pd.DataFrame:
+def class_table(grid: xr.Dataset, cuts: Mapping[str, Partition], ranged: list[str]) -> pd.DataFrame:
     """One row per class, sorted by the columns `key_…`.
 
     It has `size`, `distinct`, the `_min` and `_max` of each criterion and each parameter in
-    `ranged`, and for the member nearest the middle its criteria and its `_index` along each axis.
+    `ranged`, and for the member nearest the middle its criteria and its `@index` along each axis.
     """
     if not all(cut.first.size for cut in cuts.values()):
         return pd.DataFrame()
@@ -44,16 +44,16 @@ def census(grid: xr.Dataset, cuts: Mapping[str, Partition], ranged: list[str]) -
     idle, copy = unused(grid), xr.Variable((), False)
     more = {}
     for dim, size in grid[first].sizes.items():
-        more[f"{dim}_index"] = index = xr.Variable(dim, np.arange(size))
+        more[f"{dim}@index"] = index = xr.Variable(dim, np.arange(size))
         if dim in idle:  # One computed point fills all the cells along an axis that has no effect.
             copy = copy | (idle[str(dim)] & (index > 0))
     for name in ranged:
         values = grid[name].variable.to_base_variable()
-        more[f"{name}_value"] = values.where(~idle[name]) if name in idle else values
+        more[f"{name}@value"] = values.where(~idle[name]) if name in idle else values
 
     table = pd.DataFrame()
-    for tile in _loaded(grid.assign(more | {"_original": ~copy}), first):
-        members = _members(tile, cuts, ranged)
+    for chunk in _loaded(grid.assign(more | {"@original": ~copy}), first):
+        members = _members(chunk, cuts, ranged)
         if len(members):
             table = _merged(
                 pd.concat([table, members], ignore_index=True) if len(table) else members
@@ -67,7 +67,7 @@ def labels(
 ) -> NDArray[np.int32]:
     """The row of each point's class among the sorted `keys` [part of the key, class], or −1.
 
-    A run may have added points since the census. They get a class only if they fit it.
+    A run may have added points since the table was made. They get a class only if they fit it.
     """
     intervals = [cut.locate(values)[0] for cut, values in zip(cuts, criteria, strict=True)]
     row, known_rows = np.zeros(criteria[0].shape, np.intp), np.zeros(keys.shape[1], np.intp)
@@ -83,7 +83,7 @@ def labels(
 
 
 def _loaded(grid: xr.Dataset, shaped_as: str) -> Iterator[xr.Dataset]:
-    for box in tiles(grid[shaped_as].sizes, width=(len(grid.data_vars) + 1) // 2):
+    for box in chunks(grid[shaped_as].sizes, width=(len(grid.data_vars) + 1) // 2):
         yield grid.isel(box).compute()
 
 
@@ -94,24 +94,24 @@ def _check_count(count: int) -> None:
         )
 
 
-def _members(tile: xr.Dataset, cuts: Mapping[str, Partition], ranged: list[str]) -> pd.DataFrame:
+def _members(chunk: xr.Dataset, cuts: Mapping[str, Partition], ranged: list[str]) -> pd.DataFrame:
     """Each point that has all its criteria, as a class of one."""
-    sizes: dict[Hashable, int] = dict(tile[next(iter(cuts))].sizes)
+    sizes: dict[Hashable, int] = dict(chunk[next(iter(cuts))].sizes)
 
     def flat(name: str) -> NDArray[Any]:
-        return tile[name].variable.set_dims(sizes).values.ravel()
+        return chunk[name].variable.set_dims(sizes).values.ravel()
 
     numbers, distances = zip(*(cut.locate(flat(name)) for name, cut in cuts.items()), strict=True)
     classed = np.min(numbers, axis=0) >= 0
     columns = {f"key_{n}": part[classed] for n, part in enumerate([flat(CONDITION), *numbers])}
     columns["distance"] = np.max(distances, axis=0)[classed]
     columns["size"] = np.ones(classed.sum(), np.int64)
-    columns["distinct"] = flat("_original")[classed].astype(np.int64)
+    columns["distinct"] = flat("@original")[classed].astype(np.int64)
     for name in cuts:
         columns[f"{name}_min"] = columns[f"{name}_max"] = columns[name] = flat(name)[classed]
     for name in ranged:
-        columns[f"{name}_min"] = columns[f"{name}_max"] = flat(f"{name}_value")[classed]
-    columns |= {f"{dim}_index": flat(f"{dim}_index")[classed] for dim in sizes}
+        columns[f"{name}_min"] = columns[f"{name}_max"] = flat(f"{name}@value")[classed]
+    columns |= {f"{dim}@index": flat(f"{dim}@index")[classed] for dim in sizes}
     return pd.DataFrame(columns, copy=False)
 
 

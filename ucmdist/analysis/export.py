@@ -12,21 +12,22 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from ucmdist.analysis.grid import finished, tiles
+from ucmdist.analysis.declarations import CROSSING, own_name
+from ucmdist.analysis.grid import chunks, finished
 from ucmdist.analysis.solver import unused
 from ucmdist.errors import InputError, RunError
 from ucmdist.modelling import Status
 from ucmdist.sweep.cases import FORMULA
 
 SUFFIXES = (".csv", ".nc")
-_ROW_DIMS = ("vertex", "teacher", "family", "class_id")
+_ROW_DIMS = ("vertex", CROSSING, "family", "class_id")
 _FIRST_COLUMNS = ("contour", "branch", "label")
 _NUMBERS_PER_CELL = 8  # As Python text, a cell takes the memory of about this many floats.
 _PLAIN = re.compile(r"[\w.=\[\]-]*")
 
 
 def export(ds: xr.Dataset, path: str | os.PathLike[str]) -> Path:
-    """Write `ds` in the format that the suffix names, a tile at a time. The file appears whole."""
+    """Write `ds` in the format that the suffix names, a chunk at a time. The file appears whole."""
     target = check_target(path)
     if "status" in ds:
         ds = finished(ds).assign(status=ds["status"])
@@ -74,48 +75,50 @@ def _write_netcdf(ds: xr.Dataset, path: Path) -> None:
 
 def _write_csv(ds: xr.Dataset, path: Path) -> None:
     """One row per point. An output with further dimensions takes one column per entry."""
-    sizes = _row_sizes(ds)
+    sizes, is_list = _rows(ds)
     ds = ds.drop_vars([name for name in ds if not sizes.keys() <= set(ds[name].dims)])
-    is_list = bool(sizes.keys() & set(_ROW_DIMS))
     if is_list:  # A sweep refuses a parameter that applies to none of its cases.
         ds = ds.drop_vars([name for name, mask in unused(ds).items() if mask.all()])
     width = len(ds.coords) + sum(each.size for each in ds.values()) // max(
         math.prod(sizes.values()), 1
     )
     with path.open("w", encoding="utf-8", newline="") as file:
-        for box in tiles(sizes, width=width * _NUMBERS_PER_CELL):
-            tile = ds.isel(box).compute()
-            cells = dict(columns(tile, {dim: tile.sizes[dim] for dim in sizes}, is_list))
+        for box in chunks(sizes, width=width * _NUMBERS_PER_CELL):
+            chunk = ds.isel(box).compute()
+            cells = dict(columns(chunk, {dim: chunk.sizes[dim] for dim in sizes}, is_list))
             if not file.tell():
                 file.write(",".join(map(_text, cells)) + "\n")
             file.writelines(",".join(row) + "\n" for row in zip(*cells.values(), strict=True))
 
 
-def _row_sizes(ds: xr.Dataset) -> dict[Any, int]:
-    for name in ("status", "label"):
+def _rows(ds: xr.Dataset) -> tuple[dict[Any, int], bool]:
+    """The dimensions that make the rows, and whether they are a list of points and not a grid."""
+    for name in ("status", own_name(ds, "label")):
         if name in ds.data_vars and ds[name].dtype.kind == "i":
-            return dict(ds[name].sizes)
-    for dim in _ROW_DIMS:
+            return dict(ds[name].sizes), False
+    for dim in (own_name(ds, usual) for usual in _ROW_DIMS):
         if dim in ds.dims:
-            return {dim: ds.sizes[dim]}
+            return {dim: ds.sizes[dim]}, True
     if not ds.data_vars:
         raise InputError("The Dataset has no variable to write.")
-    return dict(min(ds.values(), key=lambda each: each.ndim).sizes)
+    return dict(min(ds.values(), key=lambda each: each.ndim).sizes), False
 
 
 def columns(
-    tile: xr.Dataset, sizes: dict[Any, int], is_list: bool
+    chunk: xr.Dataset, sizes: dict[Any, int], is_list: bool
 ) -> Iterator[tuple[str, list[str]]]:
     """The names and the cells of a table with one row per point of `sizes`."""
 
     def flat(variable: xr.Variable) -> NDArray[Any]:
         return variable.set_dims(sizes).values.ravel()
 
-    rows = flat(tile["status"].variable) != Status.UNREQUESTED if "status" in tile else slice(None)
-    empty = unused(tile)
-    coordinates = [name for name, each in tile.coords.items() if set(each.dims) <= set(sizes)]
+    rows = (
+        flat(chunk["status"].variable) != Status.UNREQUESTED if "status" in chunk else slice(None)
+    )
+    empty = unused(chunk)
+    coordinates = [name for name, each in chunk.coords.items() if set(each.dims) <= set(sizes)]
     for name in sorted(coordinates, key=lambda name: _rank(name, list(sizes))):
-        variable = tile[name].variable.to_base_variable()
+        variable = chunk[name].variable.to_base_variable()
         cells = xr.Variable(
             variable.dims, np.array(_cells(variable.values), object).reshape(variable.shape)
         )
@@ -123,7 +126,7 @@ def columns(
         if name in empty and (is_list or "case" in variable.dims):
             cells = cells.where(~empty[str(name)], "")
         yield str(name), flat(cells)[rows].tolist()
-    for name, array in tile.items():
+    for name, array in chunk.items():
         if name == "status":
             words = np.array([status.name.lower() for status in Status], object)
             yield "status", words[flat(array.variable)[rows]].tolist()
@@ -131,7 +134,7 @@ def columns(
         further = [dim for dim in array.dims if dim not in sizes]
         for entry in np.ndindex(*(array.sizes[dim] for dim in further)):
             where = dict(zip(further, entry, strict=True))
-            suffix = "".join(f"[{dim}={tile[dim].values[at]}]" for dim, at in where.items())
+            suffix = "".join(f"[{dim}={chunk[dim].values[at]}]" for dim, at in where.items())
             yield f"{name}{suffix}", _cells(flat(array.variable[where])[rows])
 
 

@@ -1,4 +1,4 @@
-"""The family of a teacher: all those that share its critical load."""
+"""The family of a point: all those that share its value of one output."""
 
 import math
 import warnings
@@ -16,47 +16,50 @@ from ucmdist.analysis.contours import (
     joined,
     numbers,
 )
-from ucmdist.analysis.grid import choose_output, real_axes
-from ucmdist.analysis.samples import usable
-from ucmdist.analysis.teachers import Teacher, checked, conditions, teacher_axes, value_of
+from ucmdist.analysis.declarations import choose_output, roles_of
+from ucmdist.analysis.grid import between_finite_values, real_axes
+from ucmdist.analysis.points import NamedPoint, checked, conditions, member_axes, value_of
+from ucmdist.analysis.samples import missing_means, usable
+from ucmdist.analysis.solver import with_model
 from ucmdist.errors import InputError
+from ucmdist.modelling import Model
 
 
-def family(ds: xr.Dataset, of: Teacher | float, var: str | None = None) -> xr.Dataset:
-    """The teachers with the same `var` as the teacher `of`, or with the value `of`.
-
-    The result is a list of vertices, as from `contours`: points for one swept ζ, curves for two,
-    and for more a surface, as a stack of curves and the single points where it crosses the other
-    axes. It runs across L. Each level, or other condition, has a family of its own.
-    """
-    ds = usable(ds)
+def family(
+    ds: xr.Dataset, of: NamedPoint | float, var: str | None = None, *, model: Model | None = None
+) -> xr.Dataset:
+    """See `Analysis.family`."""
+    ds = usable(with_model(ds, model))
     var = choose_output(ds, var)
     if not isinstance(of, Mapping):
         (value,) = numbers(of, count=1)
-        return _members(ds, var, value, free_axes(ds, var, real_axes(ds[var])))
-    teacher = checked(ds, of)
-    axes = free_axes(ds, var, teacher)
+        return _members(ds, var, value, free_axes(ds, var, real_axes(ds[var])), model)
+    point = checked(ds, of, model)
+    axes = free_axes(ds, var, point)
 
     def members(part: xr.Dataset) -> xr.Dataset:
-        return _members(part, var, defined_value(part, var, teacher), axes)
+        return _members(part, var, defined_value(part, var, point, model), axes, model)
 
-    parts = conditions(ds, var, teacher, keep=teacher_axes(ds, var, teacher))
+    parts = conditions(ds, var, point, keep=member_axes(ds, var, point))
     return _numbered(reached(partial(members, part) for part in parts))
 
 
 def free_axes(ds: xr.Dataset, var: str, named: Iterable[str]) -> list[str]:
-    """The axes along which a teacher can be changed by any amount."""
-    axes = [dim for dim in teacher_axes(ds, var, list(named)) if dim in real_axes(ds[var])]
+    """The axes along which a member can be changed by any amount."""
+    axes = [dim for dim in member_axes(ds, var, list(named)) if dim in real_axes(ds[var])]
     if not axes:
-        raise InputError("A family needs a sweep with an overlap, such as zeta_1, as an axis.")
+        among = ", ".join(roles_of(ds).members or named) or "its parameters"
+        raise InputError(f"A family needs a sweep with an axis of real numbers among {among}.")
     return axes
 
 
-def defined_value(ds: xr.Dataset, var: str, teacher: Teacher) -> float:
-    value = value_of(ds, var, teacher)
+def defined_value(ds: xr.Dataset, var: str, point: NamedPoint, model: Model | None) -> float:
+    value = value_of(ds, var, point, model)
     if not math.isfinite(value):
-        where = f" at level {ds['level'].item()}" if "level" in ds.coords else ""
-        raise Unreached(f"The teacher has no {var}{where}: it is invalid, failed or unfinished.")
+        axis = roles_of(ds).level_axis
+        where = f" at {axis} {ds[axis].item()}" if axis in ds.coords and ds[axis].size == 1 else ""
+        message = f"That point has no {var}{where}: it is invalid, failed or unfinished."
+        raise Unreached(" ".join([message, *missing_means(ds, [var])]))
     return value
 
 
@@ -76,10 +79,13 @@ def reached(searches: Iterable[Callable[[], xr.Dataset]], *, warn: bool = True) 
     return found
 
 
-def _members(ds: xr.Dataset, var: str, value: float, axes: list[str]) -> xr.Dataset:
+def _members(
+    ds: xr.Dataset, var: str, value: float, axes: list[str], model: Model | None
+) -> xr.Dataset:
+    ds = between_finite_values(ds, axes)
     # Curves alone would miss the parts of a surface that run parallel to their slices.
     directions = [axes[:2], *([axis] for axis in axes[2:])]
-    searches = (partial(contours, ds, value, var, over) for over in directions)
+    searches = (partial(contours, ds, value, var, over, model=model) for over in directions)
     found = _numbered(reached(searches, warn=False))
     _, distinct = np.unique(fingerprints(found.drop_vars("branch")), return_index=True)
     return found.isel(vertex=np.sort(distinct)).assign_attrs(over=axes)

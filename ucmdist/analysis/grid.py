@@ -1,7 +1,7 @@
-"""A sweep's Dataset as a grid: its outputs, its axes, and tiles of it that fit in memory."""
+"""A sweep's Dataset as a grid: its values, its axes, and chunks of it that fit in memory."""
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
@@ -9,16 +9,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ucmdist.analysis.declarations import outputs
 from ucmdist.errors import InputError, did_you_mean
 from ucmdist.modelling import Status
 
-TILE_POINTS = 2**20
-
-
-def outputs(ds: xr.Dataset) -> list[str]:
-    return [
-        str(name) for name, each in ds.items() if name != "status" and each.dtype.kind in "fiub"
-    ]
+CHUNK_POINTS = 2**20
+_SAME_STEP = 1e-7  # Well above the rounding of a range's values to 12 digits.
+_DECISIVE_SHARE = 0.5  # A few typed values, such as 1, 2, 3, 10, 100, are even by chance.
 
 
 def finished(ds: xr.Dataset) -> xr.Dataset:
@@ -31,22 +28,11 @@ def finished(ds: xr.Dataset) -> xr.Dataset:
     return values.assign_attrs(ds.attrs)
 
 
-def choose_output(ds: xr.Dataset, name: str | None) -> str:
-    """The output of that name; by default the critical load, or else the only one."""
-    known = outputs(ds)
-    if name is None:
-        proper = [each for each in known if not is_error(ds, each) and each != "sample_count"]
-        if "alpha_hat_c" in known or len(proper) == 1:
-            return "alpha_hat_c" if "alpha_hat_c" in known else proper[0]
-        raise InputError(f"Name the output to use. {did_you_mean('', proper)}")
-    if name not in known:
-        raise InputError(f"There is no output {name!r}. {did_you_mean(name, known)}")
-    return name
-
-
-def is_error(ds: xr.Dataset, name: str) -> bool:
-    """Whether `name` is the standard error of another output."""
-    return name.endswith("_error") and name.removesuffix("_error") in ds.data_vars
+def uncomputed(ds: xr.Dataset) -> xr.DataArray:
+    """The mask of the points that are pending or unrequested. Without a status there are none."""
+    if "status" not in ds:
+        return xr.DataArray(False)
+    return (ds["status"] == Status.PENDING.value) | (ds["status"] == Status.UNREQUESTED.value)
 
 
 def check_axis(data: xr.Dataset | xr.DataArray, name: str) -> None:
@@ -58,7 +44,8 @@ def check_axis(data: xr.Dataset | xr.DataArray, name: str) -> None:
 
 def real_axes(field: xr.DataArray) -> list[str]:
     """The axes along which there are points between the grid's."""
-    return [str(d) for d, size in field.sizes.items() if size > 1 and field[d].dtype.kind == "f"]
+    real = (str(dim) for dim in field.dims if field[dim].dtype.kind == "f")
+    return [dim for dim in real if np.isfinite(field[dim].values).sum() > 1]
 
 
 def select(ds: xr.Dataset, name: str, values: list[Any]) -> xr.Dataset:
@@ -74,22 +61,48 @@ def select(ds: xr.Dataset, name: str, values: list[Any]) -> xr.Dataset:
     return ds.isel({name: [present.index(value) for value in values]})
 
 
+def between_finite_values(ds: xr.Dataset, dims: Iterable[str]) -> xr.Dataset:
+    """The grid with those axes ascending, and without ±inf, towards which nothing interpolates."""
+    for dim in dims:
+        values = ds[dim].values
+        order = np.argsort(values, kind="stable")
+        order = order[np.isfinite(values[order])]
+        if not np.array_equal(order, np.arange(values.size)):
+            ds = ds.isel({dim: order})
+    return ds
+
+
 def is_logarithmic(values: NDArray[Any]) -> bool:
     """Whether an ascending axis is spaced more evenly in the logarithm than in the value."""
     if len(values) < 3 or values[0] <= 0:
         return False
     linear, logarithmic = np.diff(values), np.diff(np.log(values))
+    # The axis of a grown store is made of several ranges, and the widest of them decides.
+    in_value, in_logarithm = _evenly_spaced_share(linear), _evenly_spaced_share(logarithmic)
+    if max(in_value, in_logarithm) >= _DECISIVE_SHARE and in_value != in_logarithm:
+        return in_logarithm > in_value
     return bool(logarithmic.std() / logarithmic.mean() < linear.std() / linear.mean())
 
 
-def tiles(
+def _evenly_spaced_share(steps: NDArray[Any]) -> float:
+    """The share of an axis that lies in runs of equal steps."""
+    equal = np.pad(abs(np.diff(steps)) <= _SAME_STEP * steps[1:], 1)
+    return float(steps[equal[:-1] | equal[1:]].sum() / steps.sum())
+
+
+def interpolation_scale(values: NDArray[Any]) -> NDArray[np.float64]:
+    """The positions of an ascending axis on the scale in which it is interpolated."""
+    return np.log(values) if is_logarithmic(values) else values.astype(float)
+
+
+def chunks(
     sizes: Mapping[Hashable, int], overlap: Collection[str] = (), width: int = 1
 ) -> Iterator[dict[Hashable, slice]]:
     """Boxes that cover a grid in storage order, for points that each take `width` numbers.
 
     Along the dimensions in `overlap`, neighbours share one layer, so every cell lies in one box.
     """
-    room, cuts = max(TILE_POINTS // width, 1), []
+    room, cuts = max(CHUNK_POINTS // width, 1), []
     if not math.prod(sizes.values()):
         return
     for dim, size in reversed(list(sizes.items())):

@@ -1,8 +1,6 @@
-"""What the model behind a Dataset can add: new points, and where each parameter applies.
+"""What the model behind a Dataset can add: new points, and where each parameter applies."""
 
-Only built-in models are consulted. A store is data: reading one never runs code that it names.
-"""
-
+import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,38 +9,38 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ucmdist.analysis.declarations import model_of
 from ucmdist.errors import InputError
 from ucmdist.modelling import Model, compute
 from ucmdist.modelling.arguments import applies, blank
-from ucmdist.modelling.registry import installed_model, installed_names
 
 ACCURACY = 1e-9
 """The relative error within which a refined point has the value that was asked for."""
 
-_TEACHER = ("L", "zeta", "branching")
+
+def with_model(ds: xr.Dataset, model: Model | None) -> xr.Dataset:
+    """The Dataset, with the declarations of the model that the user gave if it has none."""
+    if model is None:
+        return ds
+    if not isinstance(model, Model):
+        raise InputError("`model` must be the function itself, with @ucmdist.model above it.")
+    return ds.assign_attrs(model.roles.attrs | ds.attrs)
 
 
-def model_of(ds: xr.Dataset) -> Model | None:
-    name = ds.attrs.get("model")
-    return installed_model(name) if name in installed_names() else None
-
-
-def solver_for(ds: xr.Dataset, var: str) -> Model | None:
-    """The model, if it gives `var` exactly between the grid's points."""
-    model = model_of(ds)
-    exact = model and var in model.outputs and not model.stochastic and not model.dimensions
-    return model if exact else None
-
-
-def is_ucm(ds: xr.Dataset) -> bool:
-    model = model_of(ds)
-    return model is not None and model.name.startswith("ucm.")
-
-
-def describes_teacher(ds: xr.Dataset, name: str) -> bool:
-    """Whether a parameter belongs to the teacher, not to the conditions that it is learnt under."""
-    model = model_of(ds)
-    return model is not None and is_ucm(ds) and (name in _TEACHER or bool(model.family_of(name)))
+def solver_for(ds: xr.Dataset, var: str, given: Model | None = None) -> Model | None:
+    """The `given` model, or else the installed one, if it gives `var` between the grid's points."""
+    model = given or model_of(ds)
+    if model is None:
+        return None
+    if model.stochastic or ds.attrs.get("model_draws"):
+        problem = "it draws random numbers"
+    elif var not in model.outputs or model.outputs[var].dims:
+        problem = f"{var} is not one of its scalar outputs"
+    else:
+        return model
+    if given:
+        raise InputError(f"{model.name} cannot refine this: {problem}. Leave `model` out.")
+    return None
 
 
 def parameters(model: Model, points: xr.Dataset) -> dict[str, NDArray[Any]]:
@@ -59,16 +57,20 @@ def rows_of(columns: dict[str, NDArray[Any]], rows: NDArray[Any]) -> dict[str, N
 
 
 def solve(model: Model, columns: Mapping[str, Any]) -> dict[str, NDArray[np.float64]]:
-    """The outputs at some points; NaN where a point is invalid or its solver fails."""
+    """The scalar outputs at some points; NaN where a point is invalid, fails or is flagged."""
     for name, parameter in model.parameters.items():
-        if parameter.default is None and name not in columns:
+        required = model.signature.parameters[name].default is inspect.Parameter.empty
+        by_members = parameter.family and parameter.member(1).name in columns
+        if required and parameter.default is None and name not in columns and not by_members:
             raise InputError(f"{model.name} needs {name}, which the Dataset does not give.")
-    return compute(model, columns, catch=False).values
+    values = compute(model, columns).values
+    valid = np.all([values[flag] == 1 for flag in model.roles.flags], axis=0)
+    return {name: np.where(valid, each, np.nan) for name, each in values.items() if each.ndim == 1}
 
 
-def unused(ds: xr.Dataset) -> dict[str, xr.Variable]:
+def unused(ds: xr.Dataset, model: Model | None = None) -> dict[str, xr.Variable]:
     """For each parameter that has no effect at some points, the mask of those points."""
-    model = model_of(ds)
+    model = model or model_of(ds)
     if model is None:
         return {}
     dims = list(ds.dims)
@@ -84,11 +86,11 @@ def unused(ds: xr.Dataset) -> dict[str, xr.Variable]:
     return masks
 
 
-def blanked(points: xr.Dataset) -> xr.Dataset:
+def blanked(points: xr.Dataset, model: Model | None = None) -> xr.Dataset:
     """A list of points with NaN, 0 or "" for each parameter that has no effect."""
     return points.assign_coords(
         {
             name: points[name].variable.where(~mask, blank(points[name].dtype))
-            for name, mask in unused(points).items()
+            for name, mask in unused(points, model).items()
         }
     )

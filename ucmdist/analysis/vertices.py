@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ucmdist.analysis.declarations import roles_of
 from ucmdist.analysis.grid import is_logarithmic
 from ucmdist.analysis.solver import ACCURACY, parameters, rows_of, solve
 from ucmdist.analysis.tracing import Trace
@@ -13,6 +14,7 @@ from ucmdist.errors import InputError
 from ucmdist.modelling import Model
 from ucmdist.sweep.values import rounded
 
+_END = "end of the span"
 _BATCH = 2**16
 _SAME_RESULT = 1e-6  # A store from another CPU may differ in its last digits, but not by this.
 
@@ -20,18 +22,20 @@ _SAME_RESULT = 1e-6  # A store from another CPU may differ in its last digits, b
 def place(
     ds: xr.Dataset, var: str, value: float, crossed: Trace, solver: Model | None
 ) -> xr.Dataset:
-    """Every parameter and output at each vertex. `var` is NaN where it has no root on the edge.
+    """Every parameter and output at each vertex. `var` is NaN where it has no root on the span.
 
     Positions are rounded as a sweep rounds them, so that a sweep of them gives the same numbers.
     """
     dims = [str(dim) for dim in ds[var].dims]
     along, nodes = crossed.nodes(ds[var].shape)
-    stored = ds.drop_vars(set(solver.outputs) - {var}, errors="ignore") if solver else ds
-    index = {dim: xr.Variable(("_end", "vertex"), at) for dim, at in zip(dims, nodes, strict=True)}
+    exact = [name for name, each in solver.outputs.items() if not each.dims] if solver else []
+    stored = ds.drop_vars({*exact, "status"} - {var}, errors="ignore")
+    index = {dim: xr.Variable((_END, "vertex"), at) for dim, at in zip(dims, nodes, strict=True)}
     ends = stored.isel(index).compute()
-    low, high = ends[var].transpose("_end", "vertex").values
-    share = (value - low) / (high - low)
-    points = between(ends.isel(_end=0), ends.isel(_end=1), share)
+    low, high = ends[var].transpose(_END, "vertex").values
+    share = np.where(np.isnan(crossed.share), (value - low) / (high - low), crossed.share)
+    points = between(ends.isel({_END: 0}), ends.isel({_END: 1}), share)
+    points[var] = points[var].variable.copy(data=np.full(share.size, value))
 
     brackets = {}
     for axis in np.unique(along).tolist():
@@ -46,7 +50,7 @@ def place(
     if solver is None:
         return points
 
-    _check_agreement(solver, ends.isel(_end=0), var, abs(high - low))
+    _check_agreement(solver, ends.isel({_END: 0}), var, abs(high - low))
     columns = parameters(solver, points)
     for dim, bracket in brackets.items():
         rows = np.flatnonzero(along == dims.index(dim))
@@ -56,18 +60,32 @@ def place(
     # Across a first-order transition the search ends at the jump, where no point has the value.
     missed = abs(solved[var] - value) > ACCURACY * (abs(value) or abs(high - low))
     solved[var][missed] = np.nan
-    exact = {name: ("vertex", solved[name], ds[name].attrs) for name in solved if name in ds}
-    return points.assign(exact)[list(ds)]
+    found = {name: ("vertex", solved[name], ds[name].attrs) for name in exact if name in ds}
+    return points.assign(found)[[name for name in ds if name != "status"]]
 
 
 def between(first: xr.Dataset, second: xr.Dataset, share: NDArray[Any]) -> xr.Dataset:
-    """The first list of vertices, with its outputs moved that share of the way to the second's."""
-    weight = xr.Variable("vertex", share)
+    """The first list of vertices, with its outputs moved that share of the way to the second's.
+
+    Between two points, a label is known only if they share it, and a count is the lower one. The
+    error is not known at all, since interpolation may add far more to it than the noise.
+    """
+    roles, weight = roles_of(first), xr.Variable("vertex", share)
     moved = {}
-    for name in first:
+    for name in map(str, first):
         start, stop = first[name].variable, second[name].variable
-        moved[name] = (start + (stop - start) * weight).transpose("vertex", ...)
-        moved[name].attrs = start.attrs
+        if name in roles.labels:
+            inside = start.where(start == stop)
+        elif name in roles.counts:
+            inside = start.where(start < stop, stop)
+        elif name in roles.errors.values():
+            inside = start * np.nan
+        else:
+            inside = start + (stop - start) * weight
+        moved[name] = (
+            inside.where(weight != 0, start).where(weight != 1, stop).transpose("vertex", ...)
+        )
+        moved[name].attrs = first[name].attrs
     return first.assign(moved)
 
 

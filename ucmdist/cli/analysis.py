@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -29,7 +29,9 @@ def contours(
     store: Store,
     at: Annotated[str, typer.Option(help="The values, such as 15,20.")],
     out: Out,
-    var: Annotated[str | None, typer.Option(help="The output.", show_default="alpha_hat_c")] = None,
+    var: Annotated[
+        str | None, typer.Option(help="The output.", show_default="the model's own")
+    ] = None,
     over: Over = None,
     refine: Refine = True,
 ) -> None:
@@ -37,6 +39,7 @@ def contours(
     values = _numbers("--at", at)
     with _opened(store, out) as ds:
         found = ds.ucm.contours(values, var, _names(over), refine=refine)
+        _note_missing_means(ds, [found.attrs["var"]])
     found.ucm.export(out)
     curves = len(set(zip(found["contour"].values, found["branch"].values, strict=True)))
     how = "refined by the solver" if found.attrs["refined"] else "interpolated"
@@ -46,7 +49,8 @@ def contours(
 def classes(
     store: Store,
     by: Annotated[
-        str | None, typer.Option(help="The outputs that members share.", show_default="alpha_hat_c")
+        str | None,
+        typer.Option(help="The outputs that members share.", show_default="the model's own"),
     ] = None,
     levels: Annotated[
         str | None,
@@ -77,10 +81,10 @@ def classes(
         Path | None, typer.Option(help="Write the table or the family: .csv or .nc.")
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(help="Write every teacher's class: .csv or .nc.")
+        Path | None, typer.Option(help="Write every point's class: .csv or .nc.")
     ] = None,
 ) -> None:
-    """Sort the teachers into classes that learn alike, or find the family of one."""
+    """Sort the points into classes that learn alike, or find the family of one."""
     outputs = _names(by)
     chosen = None if levels is None else _levels(levels)
     if out and labels and out.resolve() == labels.resolve():
@@ -89,8 +93,9 @@ def classes(
         allowed = _tolerance(tolerance or "0.01", outputs)
         with _opened(store, out, labels) as ds:
             found = ds.ucm.classes(outputs, allowed, levels=chosen, absolute=absolute)
+            _note_missing_means(ds, found.attrs["by"])
         result = found.ucm.representatives()
-        _show_table(f"Classes: {found.sizes['class_id']}", result)
+        _show_table("Classes", result, "class_id")
         _write(found, labels)
     else:
         if (teacher and at) or tolerance or absolute or labels or len(outputs or []) > 1:
@@ -98,9 +103,10 @@ def classes(
                 "A family is exact, and goes by one output: give either --teacher or --at, "
                 "without --tolerance, --absolute or --labels."
             )
-        of = _numbers("--at", at or "") if teacher is None else _teacher(teacher)
+        of = _numbers("--at", at or "") if teacher is None else _named_point(teacher)
         with _opened(store, out) as ds:
             result = _equivalents(ds, of, chosen, outputs[0] if outputs else None)
+            _note_missing_means(ds, [result.attrs["var"]])
     _write(result, out)
 
 
@@ -108,57 +114,87 @@ def export(
     store: Store,
     out: Out,
     mean: Annotated[bool, typer.Option(help="Average over the samples first.")] = False,
+    min_share: Annotated[
+        float | None,
+        typer.Option(
+            help="The share of the samples that a mean needs; 0 gives every mean, biased or not.",
+            show_default="0.9",
+        ),
+    ] = None,
 ) -> None:
     """Write a store as CSV, one row per point, or as netCDF."""
+    if min_share is not None and not mean:
+        raise InputError("--min-share goes with --mean.")
+    rule = {} if min_share is None else {"min_share": min_share}
     with _opened(store, out) as ds:
-        _write(ds.ucm.mean() if mean else ds, out)
+        _write(ds.ucm.mean(**rule) if mean else ds, out)
+        if mean:
+            _note_missing_means(ds, **rule)
+
+
+def _note_missing_means(ds: xr.Dataset, names: Iterable[str] = (), **rule: float) -> None:
+    from ucmdist.analysis.declarations import measured_outputs
+    from ucmdist.analysis.samples import missing_means
+
+    for sentence in missing_means(ds, names or measured_outputs(ds), **rule):
+        typer.echo(f"Note: {sentence}", err=True)
 
 
 def _equivalents(ds: xr.Dataset, of: Any, levels: list[int] | None, var: str | None) -> xr.Dataset:
     """Show and return a family, or at two levels the intersections of two."""
+    from ucmdist.analysis.declarations import CROSSING, own_name, roles_of
     from ucmdist.analysis.grid import select
 
     if levels and len(levels) > 1:
         found = ds.ucm.intersections(of, levels, var)
-        _show_table(
-            f"Equivalent at both levels: {found.sizes['teacher']}", found[[found.attrs["var"]]]
-        )
+        _show_table("Equivalent at both levels", found[[found.attrs["var"]]], CROSSING)
         return found
-    found = (select(ds, "level", levels) if levels else ds).ucm.family(of, var)
+    found = (select(ds, roles_of(ds).level_axis, levels) if levels else ds).ucm.family(of, var)
     spreads = found.ucm.spread()
-    for number in range(spreads.sizes["family"]):
-        _show_spread(spreads.isel(family=number), list(map(str, found)))
+    families = own_name(spreads, "family")
+    for number in range(spreads.sizes[families]):
+        _show_spread(spreads.isel({families: number}), list(map(str, found)))
     return found
 
 
 def _show_spread(spread: xr.Dataset, outputs: list[str]) -> None:
+    from ucmdist.analysis.declarations import own_name
+
+    def cell(usual: str) -> str:
+        return _shown(spread[own_name(spread, usual)].item())
+
     shared = [f"{name} = {_shown(each.item())}" for name, each in spread.coords.items()]
     heading = ", ".join(shared).replace("contour", spread.attrs["var"], 1)
     ends = ["min", "max", "spread"]
+    scalars = [name for name, each in spread.items() if not each.ndim]
     rows = [
-        [name, *(_shown(spread[f"{name}_{end}"].item()) for end in ends)]
+        [name, *(cell(f"{name}_{end}") for end in ends)]
         for name in outputs
-        if f"{name}_min" in spread and not spread[f"{name}_min"].ndim
+        if own_name(spread, f"{name}_min") in scalars
     ]
-    _print(f"Family with {heading}; members: {spread['members'].item()}", ["output", *ends], rows)
-    if "curve_gap" in spread:
-        gap, load = (_shown(spread[name].item()) for name in ("curve_gap", "curve_gap_at"))
-        typer.echo(f"Largest gap between learning curves: {gap} in eps_g, at alpha_hat = {load}.")
+    _print(f"Family with {heading}; members: {cell('members')}", ["output", *ends], rows)
+    usual = ["members", *(f"{name}_{end}" for name in outputs for end in ends)]
+    for name in scalars:
+        if name not in [own_name(spread, each) for each in usual]:  # The model has added it.
+            typer.echo(
+                f"{spread[name].attrs.get('long_name', name)}: {_shown(spread[name].item())}"
+            )
 
 
-def _show_table(heading: str, table: xr.Dataset) -> None:
+def _show_table(heading: str, table: xr.Dataset, rows_along: str) -> None:
     """The first rows. What is alike in all of them, and the ranges of parameters, are left out."""
+    from ucmdist.analysis.declarations import own_name
     from ucmdist.analysis.export import columns
 
-    dim = "class_id" if "class_id" in table.dims else "teacher"
-    hidden = [f"{name}_{end}" for name in table.coords for end in ("min", "max")]
+    dim = own_name(table, rows_along)
+    hidden = [own_name(table, f"{name}_{end}") for name in table.coords for end in ("min", "max")]
     hidden += [str(name) for name in table if str(name).endswith("_representative")]
     hidden += [str(name) for name, each in table.coords.items() if not each.ndim]
     first = table.drop_vars(hidden, errors="ignore").isel({dim: slice(_ROWS_SHOWN)})
     cells = dict(columns(first, {dim: first.sizes[dim]}, is_list=True))
     cells = {name: column for name, column in cells.items() if any(column)}
     rows = [list(map(_shortened, row)) for row in zip(*cells.values(), strict=True)]
-    _print(heading, list(cells), rows)
+    _print(f"{heading}: {table.sizes[dim]}", list(cells), rows)
     if table.sizes[dim] > _ROWS_SHOWN:
         typer.echo(f"… and {table.sizes[dim] - _ROWS_SHOWN} more; --out writes them all.")
 
@@ -230,10 +266,10 @@ def _tolerance(text: str, outputs: list[str] | None) -> float | dict[str, float]
     return dict(zip(outputs, values, strict=True))
 
 
-def _teacher(text: str) -> dict[str, Any]:
+def _named_point(text: str) -> dict[str, Any]:
     pairs = [[part.strip() for part in each.split("=")] for each in text.split(",")]
     if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
-        raise InputError(f"--teacher {text!r}: write it like zeta_1=2,zeta_2=6, each name once.")
+        raise InputError(f"--teacher {text!r}: write it like a=2,b=6, each name once.")
     return {name: _typed(value) for name, value in pairs}
 
 

@@ -4,7 +4,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ucmdist.analysis.contours import choose_axes, numbers
-from ucmdist.analysis.grid import check_axis, choose_output
+from ucmdist.analysis.declarations import choose_output
+from ucmdist.analysis.grid import check_axis
 from ucmdist.errors import InputError
 from ucmdist.figures import generic
 from ucmdist.figures.canvas import Plate, Sheet
@@ -23,10 +24,23 @@ def plot(
     hue: str | None = None,
     at: ArrayLike | None = None,
 ) -> Sheet:
-    """A Matplotlib figure. Without arguments, the one that best suits the model.
+    """Draw a sweep. Without further arguments, as the figure that best suits the model.
 
-    Otherwise the output `var`: as lines against `x`, one per value of `hue`; as a heat map if `y`
-    is given; or as contours at the values `at`. Further axes make panels.
+    Axes that are not named make panels, and samples are averaged.
+
+    Args:
+        ds: A store, a part of one, or a result of `contours`.
+        var: The output. By default the model's default output, or its only one.
+        x: The axis along the bottom.
+        y: A second axis, for a heat map or contours.
+        hue: The axis whose values each get a line.
+        at: The values at which to draw contours.
+
+    Returns:
+        A Matplotlib figure.
+
+    Raises:
+        InputError: If the arguments do not fit the sweep, or no point has a value to draw.
     """
     named = [dim for dim in (x, y, hue) if dim is not None]
     if var is None and at is None and not named:
@@ -42,7 +56,7 @@ def plot(
         return generic.line_plate(ds, var, x, hue).figure
     if hue is not None or (x is None) != (y is None):
         raise InputError("A heat map or contours take both x and y, and no hue.")
-    over = named if at is None else choose_axes(ds[var], named or None)
+    over = named if at is None else choose_axes(ds, var, named or None)
     if at is None:
         return generic.map_plate(ds, var, over[0], over[1]).figure
     if len(over) < 2 or not all(is_continuous(ds[dim]) for dim in over):

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 
 from ucmdist.analysis.grid import is_logarithmic
 from ucmdist.figures import labels
-from ucmdist.figures.view import is_continuous
+from ucmdist.figures.view import View, is_continuous
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
@@ -28,6 +29,7 @@ GREY = "#6b6b6b"
 _FONTS = ["STIXGeneral", "DejaVu Sans"]  # Both come with Matplotlib.
 _PANEL_INCHES = (3.5, 2.9)
 _DPI = 170
+_LETTERS_PER_INCH, _INCHES_PER_LINE = 15, 0.17  # Of the heading.
 _MOST_NAMED_TICKS = 24
 
 
@@ -40,10 +42,18 @@ def _any_script() -> Iterator[None]:
 
 
 class Sheet(Figure):
-    """A figure that shows itself in a notebook, though pyplot does not know it."""
+    """A Matplotlib `Figure`, with its arguments, that a notebook shows without pyplot."""
 
     def as_bytes(self, kind: str, dpi: float = _DPI) -> bytes:
-        """The contents of a "png" or "pdf" file."""
+        """The figure as the contents of a file.
+
+        Args:
+            kind: "png" or "pdf".
+            dpi: Pixels per inch.
+
+        Returns:
+            The same bytes each time, since the file has no date.
+        """
         buffer = io.BytesIO()
         undated = {"CreationDate": None} if kind == "pdf" else None
         with _any_script():
@@ -56,7 +66,14 @@ class Sheet(Figure):
 
 @dataclass(frozen=True)
 class Plate:
-    """A figure with its words, which are plain text. `name` suggests a file name."""
+    """A figure with its words, which are plain text.
+
+    Args:
+        name: A suggestion for the name of its files.
+        title: Its heading in the report.
+        caption: The text below it.
+        figure: The figure.
+    """
 
     name: str
     title: str
@@ -88,6 +105,16 @@ def finish(figure: Sheet, heading: str = "") -> Sheet:
     for text in figure.findobj(Text):
         text.set(fontfamily=_FONTS, math_fontfamily="stix", usetex=False, parse_math=True)
     return figure
+
+
+def finish_view(figure: Sheet, view: View) -> Sheet:
+    """Finish a figure with the view's shared parameters on top, and why any mean is missing."""
+    width = int(figure.get_figwidth() * _LETTERS_PER_INCH)
+    reasons = [
+        labels.literal(row, width) for each in view.missing for row in textwrap.wrap(each, width)
+    ]
+    figure.set_figheight(figure.get_figheight() + _INCHES_PER_LINE * len(reasons))
+    return finish(figure, "\n".join(filter(None, [labels.context(view.means), *reasons])))
 
 
 def settle(figure: Sheet) -> None:

@@ -1,75 +1,62 @@
-"""Which figures suit which model."""
+"""Which figures a Dataset gets: its model's own, or else those that suit any model."""
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import xarray as xr
 
-from ucmdist.analysis.grid import is_error, outputs
-from ucmdist.figures import critical, dreaming, generic, hopfield, learning
+from ucmdist.analysis.declarations import extension, measured_outputs
+from ucmdist.figures import generic
 from ucmdist.figures.canvas import Plate
 from ucmdist.figures.view import NothingToDraw
 
-Recipe = Callable[[xr.Dataset], Plate | None]
+Drawing = Callable[[xr.Dataset], Plate | None]
 """Draws one figure, or gives None if the sweep lacks the axes for it."""
 
 MOST_OUTPUTS = 24
 
 
-def _lines_of(name: str) -> Recipe:
+def lines_of(name: str) -> Drawing:
     return lambda ds: generic.line_plate(ds, name) if name in ds else None
 
 
-def _heat_map_of(name: str, fewest: int = 4) -> Recipe:
-    def recipe(ds: xr.Dataset) -> Plate | None:
+def heat_map_of(name: str, fewest: int = 4) -> Drawing:
+    """Drawn only if two axes have at least `fewest` values."""
+
+    def draw(ds: xr.Dataset) -> Plate | None:
         axes = generic.map_axes(ds, name, fewest) if name in ds else []
         return generic.map_plate(ds, name, axes[0], axes[1]) if axes else None
 
-    return recipe
+    return draw
 
 
-_RECIPES: dict[str, list[Recipe]] = {
-    "ucm.critical": [critical.iso_contours, critical.critical_parameters],
-    "ucm.finite_critical": [critical.iso_contours, critical.critical_parameters],
-    "ucm.curve": [learning.infinite_curves, _heat_map_of("eps_g", 8), learning.overlaps("q")],
-    "ucm.finite": [learning.finite_curves, learning.overlaps("q")],
-    "ucm.gibbs": [
-        learning.simulated_curves,
-        learning.size_dependence,
-        learning.teachers_compared,
-        learning.equilibrated_share,
-        learning.overlaps("r"),
-    ],
-    "hopfield.replica": [hopfield.phase_diagram, _heat_map_of("m")],
-    "hopfield.lines": [hopfield.boundaries],
-    "hopfield.recall": [hopfield.recall_map, hopfield.recall_curves],
-    "hopfield.unlearning": [dreaming.stabilities, dreaming.window],
-    "hopfield.perceptron": [dreaming.stabilities, _lines_of("converged")],
-    "hopfield.basins": [dreaming.basins, dreaming.radii],
-}
+def _of_the_model(ds: xr.Dataset) -> Sequence[Drawing]:
+    declared = extension(ds, "figures") or []
+    return [declared] if callable(declared) else declared
 
 
-def drawable(ds: xr.Dataset) -> list[str]:
-    """The outputs in the model's order, without those that are the errors of others."""
-    declared = json.loads(ds.attrs.get("layout", "{}")).get("outputs", {})
-    present = [name for name in outputs(ds) if not is_error(ds, name) and name != "sample_count"]
-    return [name for name in dict.fromkeys([*declared, *present]) if name in present]
-
-
-def _for_any_model(ds: xr.Dataset) -> list[Recipe]:
-    kinds = (_lines_of, _heat_map_of)
-    return [kind(name) for name in drawable(ds)[:MOST_OUTPUTS] for kind in kinds]
+def _for_any_model(ds: xr.Dataset) -> list[Drawing]:
+    names = measured_outputs(ds)[:MOST_OUTPUTS]
+    return [kind(name) for name in names for kind in (lines_of, heat_map_of)]
 
 
 def plates(ds: xr.Dataset) -> Iterator[Plate]:
-    """The figures that suit a Dataset, the most telling first. Each is drawn when it is taken."""
-    of_model = _RECIPES.get(ds.attrs.get("model", ""), [])
-    for recipes in ([generic.traced_plate], of_model, _for_any_model(ds)):
+    """The figures of the report, the most telling first.
+
+    Args:
+        ds: A store, a part of one, or a result of `contours`.
+
+    Returns:
+        An iterator that draws each figure when it is taken. It is empty if no point has a value.
+
+    Raises:
+        InputError: If a variable or coordinate that the means need has been dropped.
+    """
+    for drawings in ([generic.traced_plate], _of_the_model(ds), _for_any_model(ds)):
         drawn = False
-        for recipe in recipes:
+        for draw in drawings:
             with suppress(NothingToDraw):
-                if plate := recipe(ds):
+                if plate := draw(ds):
                     drawn = True
                     yield plate
         if drawn:

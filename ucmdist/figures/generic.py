@@ -7,12 +7,16 @@ import numpy as np
 import xarray as xr
 from matplotlib.lines import Line2D
 
-from ucmdist.analysis.grid import finished
+from ucmdist.analysis.declarations import error_of, roles_of
+from ucmdist.analysis.grid import finished, uncomputed
+from ucmdist.analysis.samples import passes_flags
 from ucmdist.figures import canvas, labels
 from ucmdist.figures.canvas import Plate, Sheet
 from ucmdist.figures.lines import DASHES, Overlay, lines
-from ucmdist.figures.maps import contour_map, heat_map
+from ucmdist.figures.maps import contour_map, heat_map, painted
 from ucmdist.figures.view import MOST_LINES, MOST_PANELS, View, axes_of, is_continuous, look
+
+_MOST_BINS = 60
 
 
 def ranked_axes(ds: xr.Dataset, name: str) -> list[str]:
@@ -42,7 +46,7 @@ def map_axes(ds: xr.Dataset, name: str, fewest: int) -> list[str]:
 
 
 def caption(view: View, *sentences: str) -> str:
-    return " ".join(filter(None, [*sentences, *view.notes]))
+    return " ".join(filter(None, [*sentences, *view.notes, *view.missing]))
 
 
 def _meaning(item: xr.DataArray) -> str:
@@ -53,7 +57,7 @@ def _meaning(item: xr.DataArray) -> str:
 def line_plate(ds: xr.Dataset, name: str, x: str | None = None, hue: str | None = None) -> Plate:
     x, hue = roles(ds, name, x, hue)
     view = look(ds, [name], x, hue=hue)
-    if x is None and view.samples.sizes.get("sample", 1) > 1 and name != "equilibrated":
+    if x is None and view.samples.sizes.get("sample", 1) > 1 and name not in roles_of(ds).flags:
         title, figure = f"{name} over the samples", _histogram(view, name)
     else:
         title, figure = f"{name} against {x}" if x else name, lines(view, [name])
@@ -61,26 +65,28 @@ def line_plate(ds: xr.Dataset, name: str, x: str | None = None, hue: str | None 
 
 
 def _histogram(view: View, name: str) -> Sheet:
-    view.panels(view.means[name])
+    view.panels(view.sampled(name))
     samples = finished(view.samples)
-    values = samples[name].where(samples.get("equilibrated", 1) == 1).dropna("sample").values
-    middle, error = float(view.means[name]), float(view.means[f"{name}_error"].fillna(0))
+    values = samples[name].where(passes_flags(samples)).dropna("sample").values
     figure, (ax,) = canvas.sheet(1)
-    slack = 1e-6 * abs(middle) or 1e-6  # Equal values need a bin that has a width.
-    ends = (values.min() - slack, values.max() + slack)
-    bins = min(round(2 * values.size**0.4), 60)
-    ax.hist(values, bins, range=ends, color=canvas.PALETTE[0], alpha=0.6)
-    line = ax.axvline(middle, color="black", linewidth=1)
-    band = ax.axvspan(middle - error, middle + error, color="black", alpha=0.15, linewidth=0)
+    if values.size:
+        slack = 1e-6 * abs(values).max() or 1e-6  # Equal values need a bin that has a width.
+        ends = (values.min() - slack, values.max() + slack)
+        bins = min(round(2 * values.size**0.4), _MOST_BINS)
+        ax.hist(values, bins, range=ends, color=canvas.PALETTE[0], alpha=0.6)
     ax.set(xlabel=labels.axis_label(samples[name]), ylabel="samples")
-    canvas.legend(figure, [(band, line)], ["mean and its standard error"])
-    return canvas.finish(figure, labels.context(view.means))
+    if view.means[name].notnull() and (errors := error_of(view.means, name)) is not None:
+        middle, error = float(view.means[name]), float(errors.fillna(0))
+        line = ax.axvline(middle, color="black", linewidth=1)
+        band = ax.axvspan(middle - error, middle + error, color="black", alpha=0.15, linewidth=0)
+        canvas.legend(figure, [(band, line)], ["mean and its standard error"])
+    return canvas.finish_view(figure, view)
 
 
 def map_plate(ds: xr.Dataset, name: str, x: str, y: str, overlay: Overlay | None = None) -> Plate:
-    with_error = "sample" in ds.dims or f"{name}_error" in ds
+    with_error = "sample" in ds.dims or error_of(ds, name) is not None
     view = look(ds, [name], x, y, most_panels=3 if with_error else MOST_PANELS)
-    words = caption(view, _meaning(ds[name]), _grey(view, name))
+    words = caption(view, _meaning(ds[name]), _about_gaps(view, name))
     return Plate(f"{name}_map", f"{name} over {x} and {y}", words, heat_map(view, name, overlay))
 
 
@@ -89,7 +95,7 @@ def contour_plate(
 ) -> Plate:
     view = look(ds, [name], x, y)
     words = caption(
-        view, _meaning(ds[name]), "A line joins points of one value.", _grey(view, name)
+        view, _meaning(ds[name]), "A line joins points of one value.", _about_gaps(view, name)
     )
     return Plate(f"{name}_contours", f"Contours of {name}", words, contour_map(view, name, at))
 
@@ -116,7 +122,9 @@ def traced_plate(ds: xr.Dataset) -> Plate | None:
     return Plate("contours", "Contours", "", canvas.finish(figure))
 
 
-def _grey(view: View, name: str) -> str:
-    shown = view.means[name]
-    holes = any(shown.isel(index).isnull().any() for _, index in view.panels(shown))
-    return "Grey: no value." if holes else ""
+def _about_gaps(view: View, name: str) -> str:
+    parts = [view.means.isel(index) for _, index in view.panels(view.means[name])]
+    maps = [(painted(view, part, name).notnull(), uncomputed(part)) for part in parts]
+    bridged = any((shown & gaps).any() for shown, gaps in maps)
+    notes = ["Points that are not computed are filled in from those around them."] * bridged
+    return " ".join(notes + ["Grey: no value."] * any(not shown.all() for shown, _ in maps))

@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.mathtext import MathTextParser
 
-from ucmdist.analysis.solver import model_of, unused
+from ucmdist.analysis.declarations import model_of
+from ucmdist.analysis.solver import unused
 from ucmdist.sweep.values import shown
 
 _LONGEST = 40
@@ -76,7 +77,7 @@ def _in_effect(point: xr.Dataset, names: Iterable[str]) -> list[str]:
 
 
 def settings(point: xr.Dataset, names: Iterable[str], width: int = 40) -> str:
-    """`L = 2, ζ = 4`, for those of the scalar coordinates `names` that have an effect."""
+    """`a = 2, b = 4`, for those of the scalar coordinates `names` that have an effect."""
     pairs = [f"{symbol(point[name])} = {_drawn(point[name])}" for name in _in_effect(point, names)]
     rows: list[str] = []
     for pair in pairs[:_MOST_SETTINGS] + ["…"] * (len(pairs) > _MOST_SETTINGS):
@@ -116,13 +117,12 @@ def context(ds: xr.Dataset) -> str:
     model = model_of(ds)
 
     def matters(name: str) -> bool:
-        """Of a built-in model: not a numerical setting, nor a rule's setting at its default."""
+        """Of an installed model, a minor setting matters only if it is not at its default."""
         parameter = model.parameter(name) if model else None
         if parameter is None:
             return name != "case"
-        if parameter.only_when:
-            return ds[name].item() != parameter.default
-        return bool(parameter.symbol) or parameter.kind is str
+        is_minor = parameter.only_when or not (parameter.symbol or parameter.kind is str)
+        return not is_minor or ds[name].item() != parameter.default
 
     fixed = [str(name) for name, each in ds.coords.items() if not each.ndim]
     return settings(ds, filter(matters, fixed), width=64)

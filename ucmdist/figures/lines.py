@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
+from ucmdist.analysis.declarations import error_of
+from ucmdist.analysis.grid import uncomputed
 from ucmdist.figures import canvas, labels
 from ucmdist.figures.canvas import Sheet
 from ucmdist.figures.view import View, is_continuous
@@ -26,9 +28,14 @@ _MOST_MARKERS = 30
 
 
 def series(ax: Axes, x: NDArray[Any], part: xr.Dataset, name: str, **style: Any) -> None:
-    """One output along one dimension: markers with error bars if few, else a line with a band."""
-    y = np.atleast_1d(part[name].values)
-    error = abs(np.atleast_1d(part[f"{name}_error"].values)) if f"{name}_error" in part else None
+    """One output along one dimension: markers with error bars if few, else a line with a band.
+
+    The line passes over points that are not computed, and breaks at those that have no value.
+    """
+    computed = np.broadcast_to(~uncomputed(part), x.shape)
+    x, y = x[computed], np.atleast_1d(part[name].values)[computed]
+    errors = error_of(part, name)
+    error = None if errors is None else abs(np.atleast_1d(errors.values))[computed]
     style = {"linewidth": 1.3, "markersize": 3.5, "marker": "o", **style}
     if x.size <= _MOST_MARKERS or style["linestyle"] == "none":
         ax.errorbar(x, y, error, capsize=2, elinewidth=0.9, **style)
@@ -102,7 +109,7 @@ def legend(figure: Sheet, view: View, entries: Entries, **of_hue: Any) -> None:
 
 def lines(view: View, *groups: Sequence[str], overlay: Overlay | None = None) -> Sheet:
     """A panel for each group of outputs and each slice; several groups make the columns."""
-    outputs = (view.means[name] for group in groups for name in group)
+    outputs = (view.sampled(name) for group in groups for name in group)
     panels = view.panels(reduce(xr.DataArray.fillna, outputs))
     figure, axes = canvas.sheet(len(panels) * len(groups), len(groups) * (len(groups) > 1))
     cells = ((title, index, group) for title, index in panels for group in groups)
@@ -113,4 +120,4 @@ def lines(view: View, *groups: Sequence[str], overlay: Overlay | None = None) ->
         entries |= overlay(ax, part, group[0]) if overlay else {}
         ax.set_title(title)
     legend(figure, view, entries)
-    return canvas.finish(figure, labels.context(view.means))
+    return canvas.finish_view(figure, view)

@@ -16,12 +16,16 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from ucmdist.analysis.contours import AnalysisWarning, Unreached, contours
-from ucmdist.analysis.solver import unused
+from ucmdist.analysis.declarations import error_of, model_of
+from ucmdist.analysis.gaps import bridged
+from ucmdist.analysis.grid import uncomputed
+from ucmdist.analysis.solver import parameters, unused
 from ucmdist.errors import InputError
 from ucmdist.figures import canvas, labels
 from ucmdist.figures.canvas import Sheet
 from ucmdist.figures.lines import Entries, Overlay, legend
 from ucmdist.figures.view import View, is_continuous
+from ucmdist.modelling.arguments import ask
 
 _CONTOURS = 12
 _SLIVER = 0.005
@@ -30,6 +34,8 @@ _LABEL_INCHES = 0.35
 _FEW = 6
 _FINE = 100
 """Points per side from which the solver would not move a contour visibly."""
+_QUICK_SECONDS = 0.01
+"""The most that a point may cost if a figure is to refine its contours."""
 
 
 def cells(ax: Axes, view: View, part: xr.Dataset, name: str, **style: Any) -> QuadMesh:
@@ -48,14 +54,21 @@ def cells(ax: Axes, view: View, part: xr.Dataset, name: str, **style: Any) -> Qu
             getattr(ax, f"set_{side}ticks")(part[dim].values, labels.places(part, dim, named=False))
     ax.set_facecolor("#dddddd")
     ax.tick_params(which="both", direction="out", top=False, right=False)
-    return ax.pcolormesh(*edges, part[name].transpose(view.y, view.x), rasterized=True, **style)
+    values = painted(view, part, name).transpose(view.y, view.x)
+    return ax.pcolormesh(*edges, values, rasterized=True, **style)
+
+
+def painted(view: View, part: xr.Dataset, name: str) -> xr.DataArray:
+    """A map's values. A point between computed ones has the nearest value, until it has its own."""
+    over = [dim for dim in (view.x, view.y) if dim and is_continuous(part[dim])]
+    return bridged(part[name], uncomputed(part), over, nearest=True)
 
 
 def heat_map(view: View, name: str, overlay: Overlay | None = None) -> Sheet:
     """All panels share a colour scale. The standard error, if there is one, has maps of its own."""
-    means, error = view.means, f"{name}_error"
+    means, error = view.means, error_of(view.means, name)
     panels = view.panels(means[name])
-    shown = [name, *([error] if error in means and means[error].notnull().any() else [])]
+    shown = [name, *([str(error.name)] if error is not None and error.notnull().any() else [])]
     columns = max(len(panels), 2) if len(shown) > 1 else 0
     figure, axes = canvas.sheet(len(panels) * len(shown), columns)
     entries: Entries = {}
@@ -71,7 +84,7 @@ def heat_map(view: View, name: str, overlay: Overlay | None = None) -> Sheet:
         of_error = f"standard error of {labels.symbol(means[name])}"
         figure.colorbar(mesh, ax=own, label=of_error if row else labels.axis_label(means[name]))
     legend(figure, view, entries)
-    return canvas.finish(figure, labels.context(means))
+    return canvas.finish_view(figure, view)
 
 
 def contour_map(view: View, name: str, at: Sequence[float] | None = None) -> Sheet:
@@ -82,8 +95,9 @@ def contour_map(view: View, name: str, at: Sequence[float] | None = None) -> She
     drawn = []
     for ax, (title, index) in zip(axes, panels, strict=True):
         part = view.means.isel(index).transpose(view.y, view.x)
-        levels = sorted(set(at or round_levels(part[name].values)))
-        _shade(ax, part, name, levels)
+        values = bridged(part[name], uncomputed(part), [view.x, view.y]).values
+        levels = sorted(set(at or round_levels(values)))
+        _shade(ax, part[name].copy(data=values), levels)
         if curves := _curves(part, name, levels):
             lines = ContourSet(ax, list(curves), list(curves.values()), colors="k", linewidths=0.8)
             drawn.append((ax, lines))
@@ -95,7 +109,7 @@ def contour_map(view: View, name: str, at: Sequence[float] | None = None) -> She
         raise Unreached(
             f"No contour has those values: those drawn range from {low:.6g} to {high:.6g}."
         )
-    canvas.finish(figure, labels.context(view.means))
+    canvas.finish_view(figure, view)
     canvas.settle(figure)  # A label's slant and gap depend on the panel's final size.
     for ax, lines in drawn:
         ax.clabel(lines, fmt="%.6g", fontsize=9, inline_spacing=3, manual=_label_spots(ax, lines))
@@ -132,12 +146,13 @@ def round_levels(values: NDArray[np.float64]) -> list[float]:
     return sorted(chosen)
 
 
-def _shade(ax: Axes, part: xr.Dataset, name: str, levels: list[float]) -> None:
-    y, x = map(str, part[name].dims)
+def _shade(ax: Axes, field: xr.DataArray, levels: list[float]) -> None:
+    y, x = map(str, field.dims)
+    part = field.coords.to_dataset()
     canvas.lay_out(ax, "x", part, x)
     canvas.lay_out(ax, "y", part, y)
     ax.set_facecolor("#dddddd")
-    values = part[name].values
+    values = field.values
     low, high = np.nanmin(values), np.nanmax(values)
     bands = [np.nextafter(low, -np.inf), *(v for v in levels if low <= v < high), high]
     tints = colormaps["YlGnBu"](np.linspace(0.03, 0.55, len(bands) - 1))
@@ -147,9 +162,14 @@ def _shade(ax: Axes, part: xr.Dataset, name: str, levels: list[float]) -> None:
 def _curves(part: xr.Dataset, name: str, levels: list[float]) -> dict[float, list[NDArray[Any]]]:
     """The polylines of each level that has any."""
     y, x = map(str, part[name].dims)
-    bare = xr.Dataset({"value": part[name].reset_coords(drop=True).rename({x: "x", y: "y"})})
-    refine = min(part[name].shape) < _FINE and not {x, y} & unused(part).keys()
-    attempts = [(part[[name]], name, (x, y))] * refine + [(bare, "value", ("x", "y"))]
+    part = part[[name, *part.keys() & {"status"}]]
+    # Without its model and its names, any field can be contoured.
+    plain = {x: "x", y: "y", name: "value", "status": "status"}
+    bare = xr.Dataset(
+        {plain[str(key)]: ([plain[str(d)] for d in v.dims], v.values) for key, v in part.items()},
+        {"x": part[x].values, "y": part[y].values},
+    )
+    attempts = [(part, name, (x, y))] * _worth_refining(part, name) + [(bare, "value", ("x", "y"))]
     for ds, var, over in attempts:
         try:
             with warnings.catch_warnings(action="ignore", category=AnalysisWarning):
@@ -165,6 +185,18 @@ def _curves(part: xr.Dataset, name: str, levels: list[float]) -> dict[float, lis
                 curves.setdefault(level, []).append(rows[list(over)].to_numpy(float))
         return curves
     return {}
+
+
+def _worth_refining(part: xr.Dataset, name: str) -> bool:
+    """Whether an installed model would move the contours visibly, and is quick enough to ask."""
+    model, field = model_of(part), part[name]
+    if model is None or min(field.shape) >= _FINE or {*field.dims} & unused(part).keys():
+        return False
+    corner = parameters(model, part.isel(dict.fromkeys(field.dims, -1)))
+    try:
+        return model.cost is None or bool(ask(model.cost, model, corner, 1) <= _QUICK_SECONDS)
+    except KeyError:  # A coordinate has been dropped.
+        return False
 
 
 def _label_spots(ax: Axes, lines: ContourSet) -> list[tuple[float, float]]:

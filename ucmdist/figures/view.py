@@ -7,13 +7,12 @@ from itertools import product
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
+from ucmdist.analysis.declarations import error_of, own_name, roles_of
 from ucmdist.analysis.grid import finished
-from ucmdist.analysis.samples import mean
+from ucmdist.analysis.samples import missing_means, passes_flags, usable
 from ucmdist.errors import InputError
-from ucmdist.figures import labels
-from ucmdist.modelling import Status
+from ucmdist.figures import labels, thinning
 
 MOST_ON_A_LINE = 1001
 MOST_ON_A_SIDE = 401
@@ -33,8 +32,8 @@ class NothingToDraw(InputError):
 class View:
     """Values in memory. `x`, `y` and `hue` are dimensions; each further one makes panels.
 
-    `means` has what a figure may rest on, `samples` what it came from, and `notes` say in words
-    what was left out.
+    `means` has what a figure may rest on, with the status, and `samples` what it came from.
+    `notes` say in words what was left out, and `missing` why some means are.
     """
 
     means: xr.Dataset
@@ -43,6 +42,7 @@ class View:
     y: str | None
     hue: str | None
     notes: tuple[str, ...]
+    missing: tuple[str, ...]
 
     def panels(self, shown: xr.DataArray) -> list[tuple[str, dict[str, int]]]:
         """The title and the index of each panel in which `shown` has a value."""
@@ -54,8 +54,16 @@ class View:
             if shown.isel(index).notnull().any():
                 found.append((labels.settings(self.means.isel(index), names), index))
         if not found:
-            raise NothingToDraw(f"No finished point has a value of {shown.name} to draw.")
+            nothing = f"No finished point has a value of {shown.name} to draw."
+            raise NothingToDraw(" ".join([nothing, *self.missing]))
         return found
+
+    def sampled(self, name: str) -> xr.DataArray:
+        """An output, with a stand-in where it has samples but no mean: such a panel says why."""
+        values = finished(self.samples)[name]
+        if "sample" in values.dims:
+            values = values.fillna(-np.inf).max("sample")
+        return self.means[name].fillna(values.where(np.isfinite(values)))
 
 
 def axes_of(field: xr.DataArray) -> list[str]:
@@ -83,7 +91,9 @@ def look(
     most_panels: int = MOST_PANELS,
 ) -> View:
     """Load the outputs `names`, which share their dimensions, at as many points as can be seen."""
-    wanted = [*names, *(f"{name}_error" for name in names), "equilibrated", "status"]
+    roles = roles_of(ds)
+    counts = {own_name(ds, f"{name}_count") for name in names} & {*roles.counts}
+    wanted = [*names, *map(roles.errors.get, names), *sorted(counts), *roles.flags, "status"]
     dims = ds[names[0]].dims
     ds = ds[[n for n in dict.fromkeys(wanted) if n in ds and set(ds[n].dims) <= set(dims)]]
     if not ds[names[0]].size:
@@ -93,11 +103,16 @@ def look(
     swept = ds["status"].dims if "status" in ds else ()
     for dim in sorted(rooms, key=lambda dim: dim not in swept):  # Statuses are cheaper to read.
         size, room = ds.sizes[dim], rooms[dim]
-        if size > room:
-            ds = ds.isel(
-                {dim: _thinned(_finished_along(ds, names[0], dim), room, gaps=dim in (x, y))}
-            )
-            notes.append(f"{dim}: {ds.sizes[dim]:,} of {size:,} values shown.")
+        if size <= room:
+            continue
+        if dim in (x, y):
+            shown = thinning.for_axis(ds, names[0], dim, room, continuous=is_continuous(ds[dim]))
+        elif dim == "sample":
+            shown = thinning.for_samples(ds, room)
+        else:
+            shown = thinning.for_slices(ds, names[0], dim, room)
+        ds = ds.isel({dim: shown})
+        notes.append(f"{dim}: {ds.sizes[dim]:,} of {size:,} values shown.")
     single = [dim for dim in ds.dims if ds.sizes[dim] == 1 and dim not in (x, y, hue, "sample")]
     ds = ds.squeeze(single).compute()
     if "case" in ds.dims:  # A column that all these cases share is as good as fixed.
@@ -108,13 +123,13 @@ def look(
     for name in ds.data_vars.keys() - {"status"}:
         ds[name] = ds[name].astype(float).where(abs(ds[name]) < _LARGEST)
     for name in names:  # An array may have one error for all its elements.
-        if (error := f"{name}_error") in ds:
-            ds[error] = ds[error].broadcast_like(ds[name])
+        if (error := error_of(ds, name)) is not None:
+            ds[error.name] = error.broadcast_like(ds[name])
     with np.errstate(over="ignore", invalid="ignore"):
-        means = mean(ds)
-    if names[0] != "equilibrated":
-        notes += _about_samples(ds, names[0])
-    return View(finished(means), ds, x, y, hue, tuple(notes))
+        means, missing = usable(ds), missing_means(ds, names)
+    if names[0] not in roles.flags:
+        notes += _about_samples(ds, means, names[0])
+    return View(means, ds, x, y, hue, tuple(notes), tuple(missing))
 
 
 def _room(
@@ -135,47 +150,23 @@ def _room(
     return room
 
 
-def _finished_along(ds: xr.Dataset, name: str, dim: str) -> NDArray[np.int64]:
-    """How many points are done at each place. An output's own dimension has no status to ask."""
-    if "status" in ds and dim in ds["status"].dims:
-        done = ds["status"].variable == Status.DONE.value
-    else:
-        done = ds[name].variable.notnull()
-    return np.asarray(done.sum([other for other in done.dims if other != dim]).values)
-
-
-def _thinned(done: NDArray[np.int64], room: int, *, gaps: bool) -> NDArray[np.intp]:
-    """Evenly spread places, each moved to the most finished one nearby.
-
-    With `gaps`, unfinished stretches keep their places, so that no line is drawn across them.
-    """
-    places = np.arange(done.size) if gaps or not done.any() else np.flatnonzero(done)
-    if places.size <= room:
-        return places
-    spread = np.linspace(0, 1, room) if room > 1 else np.array([0.5])
-    targets = (spread * (places.size - 1)).round().astype(np.intp)
-    edges = [0, *((targets[:-1] + targets[1:]) // 2 + 1), places.size]
-    chosen = []
-    for target, start, stop in zip(targets, edges, edges[1:], strict=False):
-        nearby = done[places[start:stop]]
-        best = start + np.flatnonzero(nearby == nearby.max())
-        chosen.append(best[abs(best - target).argmin()])
-    return places[chosen]
-
-
-def _about_samples(samples: xr.Dataset, name: str) -> list[str]:
+def _about_samples(samples: xr.Dataset, means: xr.Dataset, name: str) -> list[str]:
     values, notes = finished(samples), []
-    if "sample" in values.coords and "equilibrated" in values:
-        stuck, done = int((values["equilibrated"] == 0).sum()), int(values["equilibrated"].count())
-        notes += [f"{stuck:,} of {done:,} runs are not equilibrated, and in no mean."] * (stuck > 0)
-        values = values.where(values["equilibrated"] == 1)
-    counts = values[name].count("sample").values if "sample" in values.dims else np.ones(1, int)
-    if (most := counts.max()) > 1:
-        fewest = counts[counts > 0].min()
-        over = (
-            f"{most:,} samples" if fewest == most else f"the {fewest:,} to {most:,} usable samples"
-        )
-        return [f"Means over {over}, with one standard error.", *notes]
-    if f"{name}_error" in values:
+    for flag in values.keys() & roles_of(values).flags if "sample" in values.coords else ():
+        done = int(values[flag].count())
+        flagged = done - int((values[flag] == 1).sum())
+        notes += [f"{flagged:,} of {done:,} runs are not {flag}, and in no mean."] * (flagged > 0)
+    error = error_of(means, name)
+    has_error = error is not None and bool(error.notnull().any())
+    if "sample" in values.dims:
+        counts = values[name].where(passes_flags(values)).count("sample")
+        counts = counts.where(means[name].notnull())
+        if counts.isnull().all():
+            return notes
+        if (most := int(counts.max())) > 1:
+            fewest = int(counts.min())
+            over = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+            return [f"Means over {over} samples{', with one standard error' * has_error}.", *notes]
+    if has_error:
         return ["Bars and bands are one standard error.", *notes]
     return ["One sample per point."] * ("sample" in values.coords) + notes

@@ -21,7 +21,19 @@ __all__ = ["Written", "write_report"]
 def write_report(
     store: str | os.PathLike[str], out: str | os.PathLike[str] | None = None
 ) -> Written:
-    """Write index.html and its figures into `out`; by default NAME_report, beside NAME.zarr."""
+    """Write a page on a store, index.html, with its figures as PNG and PDF.
+
+    Args:
+        store: The path of the store.
+        out: The folder. By default NAME_report, beside NAME.zarr.
+
+    Returns:
+        The paths of the `page` and of the PNG `figures`.
+
+    Raises:
+        InputError: If there is no such store, or a file in the folder is not a report's own.
+        RunError: If the folder cannot be written.
+    """
     path = Path(store).expanduser()
     opened = Store(path.resolve())
     path = opened.path if path.name in ("", "..") else path
@@ -31,12 +43,13 @@ def write_report(
 
     summary = summarise(opened)
     about: dict[str, Any] = facts.about_store(opened, summary)
-    about |= {"most_outputs": MOST_OUTPUTS, "values": [], "equilibration": None}
+    about |= {"most_outputs": MOST_OUTPUTS, "values": [], "missing": [], "flagged": []}
     if summary.damaged or not summary.counts["done"]:
         return publish(folder, "store.html", about, [])
     try:
         ds = open_dataset(path)
-        found = {"values": facts.table_of_values(ds), "equilibration": facts.equilibration(ds)}
+        values, missing = facts.table_of_values(ds)
+        found = {"values": values, "missing": missing, "flagged": facts.flagged_runs(ds)}
         return publish(folder, "store.html", about | found, plates(ds))
     except (ValueError, RuntimeError) as error:  # As Zarr raises them when a checksum fails.
         if isinstance(error, InputError | RunError) or not (damaged := _damaged_files(opened)):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ucmdist.analysis.samples import usable
-from ucmdist.figures.catalogue import drawable
+from ucmdist.analysis.declarations import error_of, measured_outputs, roles_of
+from ucmdist.analysis.samples import missing_means, usable
 from ucmdist.figures.labels import value_text
 from ucmdist.modelling import Status
 from ucmdist.store.store import Store
@@ -53,31 +53,36 @@ def _abridged(values: Any) -> Any:
     return values[[0, 1, 2, 3, 4, 5, -1]] if values.size > 7 else values
 
 
-def equilibration(ds: xr.Dataset) -> tuple[int, int] | None:
-    """How many finished runs are not equilibrated, and how many there are; if the model says."""
-    if "equilibrated" not in ds or ds["equilibrated"].dims != ds["status"].dims:
-        return None
+def flagged_runs(ds: xr.Dataset) -> list[tuple[str, int, int]]:
+    """For each validity flag that is not always 1: in how many finished runs, out of how many."""
     done = ds["status"] == Status.DONE.value
-    return int((done & (ds["equilibrated"] != 1)).sum()), int(done.sum())
+    flags = (flag for flag in roles_of(ds).flags if ds[flag].dims == done.dims)
+    counts = {flag: int((done & (ds[flag] != 1)).sum()) for flag in flags}
+    return [(flag, count, int(done.sum())) for flag, count in counts.items() if count]
 
 
-def table_of_values(ds: xr.Dataset) -> list[list[str]]:
-    """A header and a row per point, for a sweep that is small enough to be read as numbers."""
+def table_of_values(ds: xr.Dataset) -> tuple[list[list[str]], list[str]]:
+    """For a sweep that is small enough to read: a header, a row per point, and notes on blanks."""
     samples = ds.sizes.get("sample", 1)
     if ds["status"].size > _MOST_ROWS * samples or samples > _MOST_SAMPLES:
-        return []
-    scalars = [name for name, each in ds.items() if each.dims == ds["status"].dims]
-    means = usable(ds[scalars].compute())
-    names = [name for name in drawable(means) if means[name].notnull().any()]
+        return [], []
+    scalars = ds[[name for name, each in ds.items() if each.dims == ds["status"].dims]].compute()
+    means = usable(scalars)
+    notes = missing_means(scalars, measured_outputs(scalars))
+    names = [name for name in measured_outputs(means) if means[name].notnull().any()]
     if not names:
-        return []
+        return [], notes
     columns = [str(name) for name, each in means.coords.items() if each.ndim]
     dims, rows = means[names[0]].dims, []
     for index in np.ndindex(means[names[0]].shape):
         point = means.isel(dict(zip(dims, index, strict=True)))
-        values = [measured(float(point[n]), float(point.get(f"{n}_error", "nan"))) for n in names]
-        rows.append([*(value_text(point[name]) for name in columns), *values])
-    return [[*columns, *names], *rows]
+        rows.append([value_text(point[name]) for name in columns])
+        for name in names:
+            error = error_of(point, name)
+            rows[-1].append(
+                measured(float(point[name]), math.nan if error is None else float(error))
+            )
+    return [[*columns, *names], *rows], notes
 
 
 def measured(value: float, error: float = math.nan) -> str:

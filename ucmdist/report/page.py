@@ -20,7 +20,12 @@ _PIXELS_PER_INCH = 125
 
 @dataclass(frozen=True)
 class Written:
-    """The page, and each figure's PNG file. Its PDF file has the same stem."""
+    """The files of a report.
+
+    Args:
+        page: index.html.
+        figures: Each figure's PNG file. Its PDF file has the same stem.
+    """
 
     page: Path
     figures: list[Path]

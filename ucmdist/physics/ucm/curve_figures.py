@@ -1,6 +1,5 @@
 """Learning curves: simulations over the finite-width theory, and that over the infinite one."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -8,17 +7,24 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ucmdist.analysis.samples import extrapolate, usable
-from ucmdist.figures import canvas, generic, labels, lines, theory
+from ucmdist.analysis.extrapolation import REJECTED_BELOW, extrapolate
+from ucmdist.analysis.samples import mean
+from ucmdist.figures import canvas, generic, labels, lines, predictions
 from ucmdist.figures.canvas import Plate
-from ucmdist.figures.critical import infinite_width, width_axis
+from ucmdist.figures.catalogue import Drawing, heat_map_of
 from ucmdist.figures.lines import Entries, Style
 from ucmdist.figures.view import View, axes_of, first_of, look
+from ucmdist.modelling import compute
+from ucmdist.modelling.arguments import ask
+from ucmdist.modelling.registry import installed_model
+from ucmdist.physics.ucm.critical_figures import infinite_width, width_axis
 
 _FINITE = {"color": "black", "linewidth": 1.2}
 _METASTABLE = {"color": "#aaaaaa", "linewidth": 0.9}
 _STUCK: Style = {"linestyle": "none", "marker": "x", "markersize": 4.5, "markeredgewidth": 0.8}
 _MOST_PANELS = 9
+_SECONDS = 10.0
+"""The most that the finite-width theory may be expected to take for one line."""
 
 
 def _load(ds: xr.Dataset, name: str) -> str | None:
@@ -64,14 +70,16 @@ def simulated_curves(ds: xr.Dataset) -> Plate | None:
         return generic.line_plate(ds, "eps_g")
     view = look(ds, ["eps_g"], x, hue=hue, most_panels=_MOST_PANELS)
     stuck = _not_equilibrated(view)
-    panels = view.panels(view.means["eps_g"].fillna(stuck))
+    panels = view.panels(view.sampled("eps_g"))
     figure, axes = canvas.sheet(len(panels))
     entries: Entries = {}
     bare = 0
     for ax, (title, index) in zip(axes, panels, strict=True):
         part = view.means.assign(stuck=stuck).isel(index)
         lines.draw(ax, view, part, ["eps_g"], linestyle="none")
-        finite = _finite_theory(ax, theory.smooth(ax, part.isel({hue: 0} if hue else {}), x), x)
+        finite = _finite_theory(
+            ax, predictions.smooth(ax, part.isel({hue: 0} if hue else {}), x), x
+        )
         entries |= finite | infinite_width("ucm.curve", view, ax, part, "eps_g")
         bare += not finite
         if part["stuck"].notnull().any():
@@ -90,7 +98,7 @@ def simulated_curves(ds: xr.Dataset) -> Plate | None:
         "The finite-width theory is left out where it would take long, or does not describe the "
         "student." * (bare > 0),
     )
-    canvas.finish(figure, labels.context(view.means))
+    canvas.finish_view(figure, view)
     return Plate("learning_curves", "Simulations and theory", words, figure)
 
 
@@ -98,12 +106,27 @@ def _not_equilibrated(view: View) -> xr.DataArray:
     runs = view.samples
     if "sample" not in runs.coords or "equilibrated" not in runs:
         return view.means["eps_g"] * np.nan
-    return usable(runs.assign(equilibrated=1 - runs["equilibrated"]))["eps_g"]
+    return mean(runs.assign(equilibrated=1 - runs["equilibrated"]), min_share=0)["eps_g"]
 
 
-def _finite_prediction(points: xr.Dataset) -> theory.Prediction | None:
+def _finite_width(line: xr.Dataset) -> predictions.Prediction | None:
+    """`ucm.finite`, with fewer draws if need be. It is None for trees that would take too long."""
+    model = installed_model("ucm.finite")
+    points = predictions.points_of(model, line)
+    if points is None or model.cost is None:
+        return None
+    # The cost is that of a teacher's first point; its further loads are nearly free.
+    teachers = points | {"level": np.array(0), "alpha_hat": np.array(1.0)}
+    count = max(np.size(column) for column in teachers.values())
+    for draws in ({"draws": np.array(4096)}, {"draws": np.array(1024)}):
+        if ask(model.cost, model, teachers | draws, count).sum() < _SECONDS:
+            return compute(model, points | draws).values
+    return None
+
+
+def _finite_prediction(points: xr.Dataset) -> predictions.Prediction | None:
     """The theory is of the matched student, which the free one equals only where every ζ is 0."""
-    if not (predicted := theory.finite_width(points)):
+    if not (predicted := _finite_width(points)):
         return None
     zetas = [each.values for name, each in points.coords.items() if str(name).startswith("zeta")]
     free = np.asarray(points["student"].values == "free") if "student" in points.coords else True
@@ -118,10 +141,10 @@ def _finite_theory(ax: Axes, points: xr.Dataset, x: str) -> Entries:
     entries: Entries = {"finite width": _FINITE}
     if x == "alpha_hat":
         for branch in predicted["branch_eps_g"].T:
-            theory.trace(ax, points, x, branch, zorder=1, **_METASTABLE)
+            predictions.trace(ax, points, x, branch, zorder=1, **_METASTABLE)
         if np.isfinite(predicted["branch_eps_g"]).sum(axis=1).max() > 1:
             entries["its metastable states"] = _METASTABLE
-    theory.trace(ax, points, x, predicted["eps_g"], **_FINITE)
+    predictions.trace(ax, points, x, predicted["eps_g"], **_FINITE)
     return entries
 
 
@@ -133,7 +156,7 @@ def size_dependence(ds: xr.Dataset) -> Plate | None:
     if view.means.sizes["N"] < 2:
         return None
     fits = extrapolate(view.samples)
-    panels = view.panels(fits["eps_g"])
+    panels = view.panels(fits["eps_g"].fillna(fits["eps_g_p_value"]))
     figure, axes = canvas.sheet(len(panels))
     inverse = 1 / view.means["N"].values
     ends = np.array([0, inverse.max()])
@@ -153,7 +176,10 @@ def size_dependence(ds: xr.Dataset) -> Plate | None:
                 entries["finite-width theory"] = predicted | {"color": canvas.GREY}
         ax.set(title=title, xlabel="$1/N$", ylabel=labels.axis_label(view.means["eps_g"]))
     lines.legend(figure, view, entries)
-    canvas.finish(figure, labels.context(view.means))
+    if rejected := int((fits["eps_g_p_value"] < REJECTED_BELOW).sum()):
+        reason = f"No limit in {rejected} of the series: the means reject a line in 1/N."
+        view = replace(view, missing=(*view.missing, reason))
+    canvas.finish_view(figure, view)
     words = generic.caption(view, "Straight lines in 1/N, and their limits beside the theory.")
     return Plate("size_dependence", "The limit of large N", words, figure)
 
@@ -175,11 +201,22 @@ def equilibrated_share(ds: xr.Dataset) -> Plate | None:
     return replace(plate, title="Share of the runs that are equilibrated", caption="")
 
 
-def overlaps(name: str) -> Callable[[xr.Dataset], Plate | None]:
-    def recipe(ds: xr.Dataset) -> Plate | None:
+def overlaps(name: str) -> Drawing:
+    def draw(ds: xr.Dataset) -> Plate | None:
         if name not in ds or not (x := _load(ds, name)):
             return None
         plate = generic.line_plate(ds, name, x, first_of(["layer"], axes_of(ds[name])))
         return replace(plate, name="overlaps", title="Overlaps")
 
-    return recipe
+    return draw
+
+
+INFINITE = [infinite_curves, heat_map_of("eps_g", fewest=8), overlaps("q")]
+FINITE = [finite_curves, overlaps("q")]
+SIMULATED = [
+    simulated_curves,
+    size_dependence,
+    teachers_compared,
+    equilibrated_share,
+    overlaps("r"),
+]

@@ -1,6 +1,5 @@
 """What a theory model predicts for the points of another model's sweep."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -8,23 +7,24 @@ import xarray as xr
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from ucmdist.analysis.declarations import layout
 from ucmdist.analysis.solver import parameters
 from ucmdist.figures import canvas
 from ucmdist.figures.view import is_continuous
 from ucmdist.modelling import Model, compute
-from ucmdist.modelling.arguments import ask
 from ucmdist.modelling.registry import installed_model
 
 Prediction = dict[str, NDArray[np.float64]]
 
 _SMOOTH = 240
-_SECONDS = 10.0
-"""The most that the finite-width theory may be expected to take for one line."""
 
 
-def _points(model: Model, line: xr.Dataset) -> dict[str, Any] | None:
-    """None if a parameter has been dropped from the Dataset: its default would be a wrong guess."""
-    swept = json.loads(line.attrs.get("layout", "{}")).get("coordinates", [])
+def points_of(model: Model, line: xr.Dataset) -> dict[str, Any] | None:
+    """The coordinates as the model's parameters.
+
+    None if one has been dropped from the Dataset, since its default would be a wrong guess.
+    """
+    swept = layout(line, "coordinates")
     given = parameters(model, line)
     if any(model.parameter(name) and name not in given for name in swept):
         return None
@@ -37,25 +37,10 @@ def _points(model: Model, line: xr.Dataset) -> dict[str, Any] | None:
 
 
 def predict(name: str, line: xr.Dataset) -> Prediction | None:
-    """The outputs of a built-in model at the coordinates of `line`, which has at most one axis."""
+    """The outputs of an installed model at the points of `line`, which has at most one axis."""
     model = installed_model(name)
-    points = _points(model, line)
+    points = points_of(model, line)
     return None if points is None else compute(model, points).values
-
-
-def finite_width(line: xr.Dataset) -> Prediction | None:
-    """`ucm.finite`, with fewer draws if need be. It is None for trees that would take too long."""
-    model = installed_model("ucm.finite")
-    points = _points(model, line)
-    if points is None or model.cost is None:
-        return None
-    # The cost is that of a teacher's first point; its further loads are nearly free.
-    teachers = points | {"level": np.array(0), "alpha_hat": np.array(1.0)}
-    count = max(np.size(column) for column in teachers.values())
-    for draws in ({"draws": np.array(4096)}, {"draws": np.array(1024)}):
-        if ask(model.cost, model, teachers | draws, count).sum() < _SECONDS:
-            return compute(model, points | draws).values
-    return None
 
 
 def trace(ax: Axes, line: xr.Dataset, dim: str, values: NDArray[Any], **style: Any) -> None:

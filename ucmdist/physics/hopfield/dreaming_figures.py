@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from ucmdist.figures import canvas, generic, labels, lines
 from ucmdist.figures.canvas import Plate
+from ucmdist.figures.catalogue import lines_of
 from ucmdist.figures.lines import Entries
 from ucmdist.figures.view import MOST_LINES, axes_of, first_of, look
 
@@ -62,7 +63,7 @@ def window(ds: xr.Dataset) -> Plate | None:
     words = generic.caption(
         view,
         "Left: the doses at which every pattern first is stable, is most stable and last is "
-        "stable, over the samples in which that happens. Right: the peak of the least stability.",
+        "stable. Right: the peak of the least stability.",
     )
     figure = lines.lines(view, _WINDOW, ["stability_top"], overlay=overlay)
     return Plate("unlearning_window", "The window of unlearning", words, figure)
@@ -75,7 +76,7 @@ def basins(ds: xr.Dataset) -> Plate | None:
     view = look(
         ds, ["m_f", "radius"], "cue", hue=first_of(["rule", *ranked], ranked), most_panels=3
     )
-    panels = view.panels(view.means["m_f"])
+    panels = view.panels(view.sampled("m_f"))
     figure, axes = canvas.sheet(2 * len(panels), 2)
     for left, right, (title, index) in zip(axes[::2], axes[1::2], panels, strict=True):
         part = view.means.isel(index)
@@ -89,7 +90,7 @@ def basins(ds: xr.Dataset) -> Plate | None:
         left.set_title(title)
     lines.legend(figure, view, {})
     words = "Left: the overlap reached from a damaged pattern. Right: the radius of its basin."
-    canvas.finish(figure, labels.context(view.means))
+    canvas.finish_view(figure, view)
     return Plate("basins", "Basins of attraction", generic.caption(view, words), figure)
 
 
@@ -98,3 +99,8 @@ def radii(ds: xr.Dataset) -> Plate | None:
     if "radius" not in ds or ds["radius"].size <= MOST_LINES * ds.sizes.get("sample", 1):
         return None
     return generic.line_plate(ds, "radius")
+
+
+UNLEARNING = [stabilities, window]
+PERCEPTRON = [stabilities, lines_of("converged")]
+BASINS = [basins, radii]

@@ -10,10 +10,13 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
 
-from ucmdist.figures import canvas, generic, labels, lines, maps, theory
+from ucmdist.figures import canvas, generic, labels, lines, maps, predictions
 from ucmdist.figures.canvas import Plate
+from ucmdist.figures.catalogue import heat_map_of
 from ucmdist.figures.lines import Entries
 from ucmdist.figures.view import View, axes_of, first_of, is_continuous, look
+from ucmdist.physics.hopfield.phase_lines import spinodal_load, transition_load
+from ucmdist.physics.hopfield.replica_states import glass_temperature
 
 _PHASES = {
     "paramagnet": "#f7f7f7",
@@ -27,9 +30,6 @@ _DASHES = {"$T_g$": ":", "$T_M$": "-", "$T_c$": "--"}
 @cache
 def _phase_lines() -> dict[str, tuple[NDArray[np.float64], NDArray[np.float64]]]:
     """α and T along each line. The retrieval lines bend back, so T is their parameter."""
-    from ucmdist.physics.hopfield.phase_lines import spinodal_load, transition_load
-    from ucmdist.physics.hopfield.replica_states import glass_temperature
-
     T, alpha = np.linspace(0, 1, 51), np.geomspace(1e-6, 1e4, 200)
     return {
         "$T_g$": (alpha, np.array([*map(glass_temperature, alpha)])),
@@ -126,10 +126,16 @@ def _replica_overlap(view: View, ax: Axes, part: xr.Dataset, name: str) -> Entri
     hebbian = [(line, colour) for line, colour in lines.by_hue(view, part) if _is_hebbian(line)]
     entries: Entries = {}
     for line, colour in hebbian[: 1 if shared else None]:
-        points = theory.smooth(ax, line, view.x)
-        if (state := theory.predict("hopfield.replica", points)) and np.isfinite(state["m"]).any():
+        points = predictions.smooth(ax, line, view.x)
+        if (state := predictions.predict("hopfield.replica", points)) and np.isfinite(
+            state["m"]
+        ).any():
             own = style | ({} if shared else {"color": colour})
             overlap = np.where(np.isnan(state["m"]) & np.isfinite(state["phase"]), 0, state["m"])
-            theory.trace(ax, points, view.x, overlap, zorder=3, **own)
+            predictions.trace(ax, points, view.x, overlap, zorder=3, **own)
             entries = {"replica theory": style}
     return entries
+
+
+REPLICA = [phase_diagram, heat_map_of("m")]
+RECALL = [recall_map, recall_curves]

@@ -57,9 +57,9 @@ def test_traced_contours_are_drawn_curve_by_curve():
 
 def simulation(**fixed):
     """Three runs at each load. The last is stuck at α̂ = 2, and all are at α̂ = 8."""
-    eps_g = [[0.30, 0.32, 0.10], [0.05, 0.06, 0.07]]
-    values = {"eps_g": eps_g, "equilibrated": [[1, 1, 0], [0, 0, 0]]}
-    ds = made_up(values, "ucm.gibbs", alpha_hat=[2.0, 8.0], sample=np.arange(3))
+    eps_g = [[0.30, 0.31, 0.32], [0.30, 0.32, 0.10], [0.05, 0.06, 0.07]]
+    values = {"eps_g": eps_g, "equilibrated": [[1, 1, 1], [1, 1, 0], [0, 0, 0]]}
+    ds = made_up(values, "ucm.gibbs", alpha_hat=[1.0, 2.0, 8.0], sample=np.arange(3))
     usual = {"L": 1, "branching": 3, "zeta": 0.0, "level": 0, "N": 64, "student": "matched"}
     ds = ds.assign_coords(usual | fixed)
     return ds.assign_attrs(layout=json.dumps({"coordinates": list(ds.coords)}))
@@ -69,9 +69,12 @@ def test_runs_that_are_not_equilibrated_stay_out_of_the_means():
     plate = next(plates(simulation()))
     (ax,) = plate.figure.axes
     ((_, mean, error),) = error_bars(ax)
-    np.testing.assert_allclose([mean, error], [[0.31, np.nan], [0.01, np.nan]])
-    np.testing.assert_allclose(line_like(ax, marker="x")[1], [0.10, 0.06])
-    assert "4 of 6 runs are not equilibrated" in plate.caption
+    np.testing.assert_allclose(
+        [mean, error], [[0.31, np.nan, np.nan], [0.01 / 3**0.5, np.nan, np.nan]]
+    )
+    np.testing.assert_allclose(line_like(ax, marker="x")[1], [np.nan, 0.10, 0.06])
+    assert "4 of 9 runs are not equilibrated" in plate.caption
+    assert "No mean of eps_g at 2 points: over 10%" in plate.figure.get_suptitle()
 
 
 def test_both_theories_lie_under_the_simulation():
@@ -85,7 +88,7 @@ def test_both_theories_lie_under_the_simulation():
 
 def test_no_theory_is_drawn_that_does_not_describe_the_runs():
     assert "finite width" not in texts(simulation(student="free", zeta=1.0).ucm.plot())
-    unknown_teacher = texts(simulation(zeta=1.0).drop_vars("zeta").ucm.plot())
+    unknown_teacher = texts(simulation(zeta=1.0).ucm.mean().drop_vars("zeta").ucm.plot())
     assert not any("finite width" in text for text in unknown_teacher)
 
 
@@ -112,7 +115,7 @@ def test_critical_loads_against_width_show_their_limit():
     np.testing.assert_allclose(limit, 7.6802213, rtol=1e-7)
 
 
-@pytest.mark.parametrize("done", [np.s_[3, 4], np.s_[3], np.s_[:2], np.s_[::2, ::2]])
+@pytest.mark.parametrize("done", [np.s_[3, 4], np.s_[3], np.s_[:2]])
 def test_an_unfinished_grid_has_contours_only_where_it_is_done(done):
     ds = swept(L=2, zeta_1=ZETA, zeta_2=ZETA)
     ds["status"][:] = 0

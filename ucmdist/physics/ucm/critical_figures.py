@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ucmdist.analysis.grid import real_axes
-from ucmdist.figures import generic, labels, theory
+from ucmdist.figures import generic, labels, predictions
 from ucmdist.figures.canvas import Plate
 from ucmdist.figures.lines import Entries, by_hue, lines
 from ucmdist.figures.view import View, look
@@ -61,9 +61,12 @@ def infinite_width(model: str, view: View, ax: Axes, part: xr.Dataset, name: str
     )
     entries: Entries = {}
     for line, colour in by_hue(view, part)[: 1 if shared else None]:
-        points = theory.smooth(ax, line, view.x)
-        if (limit := theory.predict(model, points)) and np.isfinite(limit[name]).any():
+        points = predictions.smooth(ax, line, view.x)
+        if (limit := predictions.predict(model, points)) and np.isfinite(limit[name]).any():
             own = style | ({} if shared else {"color": colour})
-            theory.trace(ax, points, view.x, limit[name], **own)
+            predictions.trace(ax, points, view.x, limit[name], **own)
             entries = {f"{labels.symbol(part[name])} at infinite width": style}
     return entries
+
+
+FIGURES = [iso_contours, critical_parameters]

@@ -1,0 +1,110 @@
+"""The limit of the means for large systems, from a straight line that the data do not reject."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from ucmdist.analysis.declarations import ResultNames, measured_outputs, own_name
+from ucmdist.analysis.grid import check_axis, finished
+from ucmdist.analysis.samples import (
+    ROUNDING,
+    common_value,
+    described,
+    joint_status,
+    mean,
+    positive,
+)
+from ucmdist.errors import InputError
+
+REJECTED_BELOW = 0.01
+"""The p-value below which a line is taken not to describe the means."""
+_EXACTLY_KNOWN = 1e6  # Degrees of freedom of an error that does not come from a scatter.
+
+
+class _Line(NamedTuple):
+    intercept: xr.DataArray
+    slope: xr.DataArray
+    error: xr.DataArray
+    p_value: xr.DataArray
+
+
+def extrapolate(ds: xr.Dataset, over: str | None = None, *, power: float = 1) -> xr.Dataset:
+    """See `Analysis.extrapolate`."""
+    means = mean(ds)
+    values, names = finished(means), ResultNames(means)
+    roles = names.roles
+    over = over or roles.size_axis
+    check_axis(values, over)
+    size = values[over]
+    if size.dtype.kind not in "fiu" or size.size < 2 or not ((size > 0) & (size < np.inf)).all():
+        raise InputError(
+            f"Extrapolation needs at least two values of {over}, all finite and above zero."
+        )
+    if not 0 < power < math.inf:
+        raise InputError(f"The power of 1/{over} must be above zero, not {power}.")
+    fits, errors = {}, {}
+    for name in (name for name in measured_outputs(values) if name not in roles.flags):
+        if name in roles.labels:
+            fits[name] = common_value(values[name], over).assign_attrs(values[name].attrs)
+            continue
+        count_name = own_name(values, f"{name}_count")
+        count = values[count_name] if count_name in roles.counts else xr.DataArray(1)
+        error = values.get(roles.errors.get(name), xr.DataArray(np.nan))
+        # A self-averaging quantity has a variance ∝ 1/size. Weights from the measured errors would
+        # favour the sizes whose few samples happen to agree, and make the fit's error too small.
+        weight = size.astype(float) * count
+        line = _fit(size ** -float(power), values[name], error, count, weight, over)
+        holds = ~(line.p_value < REJECTED_BELOW)
+        errors[name] = names(f"{name}_error")
+        fits[name] = line.intercept.where(holds)
+        fits[name].attrs = values[name].attrs
+        fits[errors[name]] = described(line.error.where(holds), f"standard error of {name}")
+        slope = f"d {name} / d {over}^-{power:g}"
+        fits[names(f"{name}_slope")] = described(line.slope.where(holds), slope)
+        fits[names(f"{name}_p_value")] = described(
+            line.p_value, f"chance of so poor a fit of {name}"
+        )
+    if "status" in means:
+        fits["status"] = joint_status(means["status"], over)
+    return xr.Dataset(fits, attrs=ds.attrs | names.attrs(errors=errors, counts=(), flags=()))
+
+
+def _fit(
+    x: xr.DataArray,
+    y: xr.DataArray,
+    y_error: xr.DataArray,
+    samples: xr.DataArray,
+    weight: xr.DataArray,
+    dim: str,
+) -> _Line:
+    """A weighted least-squares line along `dim`, through means over that many `samples`."""
+
+    def total(terms: xr.DataArray) -> xr.DataArray:
+        return terms.where(present, 0).sum(dim, skipna=False)
+
+    present, count = y.notnull(), y.count(dim)
+    weight = (present * weight).where(present & (count > 1))
+    weight = weight / positive(weight.sum(dim))
+    centre = (weight * x).sum(dim)
+    spread = positive((weight * (x - centre) ** 2).sum(dim))
+    slope_share = weight * (x - centre) / spread
+    intercept_share = weight - centre * slope_share
+    slope = (slope_share * y).sum(dim, min_count=1)
+    intercept = (intercept_share * y).sum(dim, min_count=1)
+
+    misfit, spare = total(weight * (y - intercept - slope * x) ** 2), positive(count - 2)
+    from_errors = total((intercept_share * y_error) ** 2)
+    variance = xr.ufuncs.fmax(from_errors, misfit / spare * (1 + centre**2 / spread))
+
+    # An F-test of the misfit against what the errors account for. Errors from few samples are
+    # uncertain themselves, which the Welch-Satterthwaite degrees of freedom allow for.
+    leverage = weight + slope_share * (x - centre)
+    expected = weight * (1 - leverage) * (y_error**2 + (ROUNDING * y) ** 2)
+    known_to = (samples - 1).where(samples > 1, _EXACTLY_KNOWN)
+    explained = positive(total(expected))
+    freedom = 1 / positive(total((expected / explained) ** 2 / known_to))
+    p_value = xr.apply_ufunc(special.fdtrc, spare, freedom, misfit / explained, dask="allowed")
+    return _Line(intercept, slope, variance.where(count > 1) ** 0.5, p_value)

@@ -1,0 +1,80 @@
+"""Choose which values of a long axis a figure shows, from the statuses alone."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ucmdist.analysis.grid import interpolation_scale, uncomputed
+from ucmdist.modelling import Status
+
+Indices = NDArray[np.intp]
+
+_ENDS = 2
+
+
+def for_slices(ds: xr.Dataset, name: str, dim: str, room: int) -> Indices:
+    """Evenly spread places for colours or panels, each moved to the most finished one nearby."""
+    finished = _done(ds, name, dim)
+    done = finished.sum([other for other in finished.dims if other != dim]).values
+    places = np.flatnonzero(done) if done.any() else np.arange(done.size)
+    if places.size <= room:
+        return places
+    spread = np.linspace(0, 1, room) if room > 1 else np.array([0.5])
+    targets = (spread * (places.size - 1)).round().astype(np.intp)
+    edges = [0, *((targets[:-1] + targets[1:]) // 2 + 1), places.size]
+    chosen = []
+    for target, start, stop in zip(targets, edges, edges[1:], strict=False):
+        nearby = done[places[start:stop]]
+        best = start + np.flatnonzero(nearby == nearby.max())
+        chosen.append(best[abs(best - target).argmin()])
+    return places[chosen]
+
+
+def for_samples(ds: xr.Dataset, room: int) -> Indices:
+    """The samples that are computed at the most points, whatever became of them."""
+    gaps = uncomputed(ds)
+    if "sample" not in gaps.dims:
+        return np.arange(room)
+    missing = gaps.sum([dim for dim in gaps.dims if dim != "sample"]).values
+    return np.sort(np.argsort(missing, kind="stable")[:room])
+
+
+def for_axis(ds: xr.Dataset, name: str, dim: str, room: int, *, continuous: bool) -> Indices:
+    """Places along a side of a figure, among them both ends of every sweep in a grown store."""
+    size = ds.sizes[dim]
+    order = np.argsort(ds[dim].values) if continuous else np.arange(size)
+    positions = interpolation_scale(ds[dim].values[order]) if continuous else order.astype(float)
+    _, group, sizes = np.unique(_patterns(ds, name, dim)[order], False, True, True)
+    if sizes.size * _ENDS > room:  # Not a few sweeps, but one that is scattered and unfinished.
+        return for_slices(ds, name, dim, room)
+    chosen = []
+    for left, number in zip(range(sizes.size, 0, -1), np.argsort(sizes), strict=True):
+        places = np.flatnonzero(group == number)
+        chosen.append(places[_spread_out(positions[places], room // left)])
+        room -= chosen[-1].size
+    return order[np.sort(np.concatenate(chosen))]
+
+
+def _done(ds: xr.Dataset, name: str, dim: str) -> xr.Variable:
+    if "status" in ds and dim in ds["status"].dims:
+        return ds["status"].variable == Status.DONE.value
+    return ds[name].variable.notnull()  # An output's own dimension has no status to ask.
+
+
+def _patterns(ds: xr.Dataset, name: str, dim: str) -> NDArray[np.int64]:
+    """A number for each place, which places share if they are done at the same other points."""
+    done = _done(ds, name, dim)
+    rng = np.random.default_rng(0)
+    for other in (each for each in done.dims if each != dim):
+        weights = xr.Variable([other], rng.integers(1, 2**62, done.sizes[other]))
+        done = (done * weights).sum([other])  # A hash, so it may overflow.
+    return np.asarray(done.values, np.int64)
+
+
+def _spread_out(positions: NDArray[np.float64], room: int) -> Indices:
+    """At most `room` places, half by number and half by distance, so no zoom takes them all."""
+    if positions.size <= room:
+        return np.arange(positions.size)
+    way = np.linspace(0, 1, positions.size) + (positions - positions[0]) / np.ptp(positions)
+    nearest = np.interp(np.linspace(0, 2, room), way, np.arange(positions.size))
+    return np.unique(nearest.round().astype(np.intp))
