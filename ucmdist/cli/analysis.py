@@ -129,10 +129,11 @@ def export(
     with _opened(store, out) as ds:
         _write(ds.ucm.mean(**rule) if mean else ds, out)
         if mean:
-            _note_missing_means(ds, **rule)
+            _note_missing_means(ds, (), **rule)
 
 
-def _note_missing_means(ds: xr.Dataset, names: Iterable[str] = (), **rule: float) -> None:
+def _note_missing_means(ds: xr.Dataset, names: Iterable[str], **rule: float) -> None:
+    """Say why means of those outputs are missing, or of all outputs if none is named."""
     from ucmdist.analysis.declarations import measured_outputs
     from ucmdist.analysis.samples import missing_means
 
