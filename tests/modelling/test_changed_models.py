@@ -7,8 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.modelling.projects import write
 from tests.tools import snapshot
 from ucmdist import InputError
+from ucmdist.engine.replay import replay_point
+from ucmdist.sweep.build import open_sweep
+from ucmdist.sweep.spec import SweepSpec
 
 MODEL = """
 import ucmdist
@@ -54,7 +58,9 @@ def test_an_edit_is_refused(run, project, file, old, new, named):
     run(sweep(project[0], [1]))
     before = snapshot("store.zarr")
     edit(project[file], old, new)
-    with pytest.raises(InputError, match=f"source .* changed \\({named}.*--accept-changed-source"):
+    with pytest.raises(
+        InputError, match=f"source .* changed \\({named}.*accept_changed_source=True"
+    ):
         run(sweep(project[0], [1]))
     assert snapshot("store.zarr") == before
 
@@ -94,17 +100,22 @@ def test_a_file_that_cannot_be_imported_is_bad_input(run, text, message):
 
 
 NOTEBOOK = """
-import numba, numpy as np, ucmdist, helper
+import functools, numba, numpy as np, ucmdist, helper
 TABLE, NAMES = np.array([1.0, 2.0]), {"x", "y", "z"}
 
 @numba.njit
 def inner(a):
     return a + 1
 
-@ucmdist.model(outputs=["y"])
-def f(a: float):
-    return helper.scale(inner(a)) + TABLE[1] + len(NAMES)
+@functools.lru_cache
+def size():
+    return len(NAMES)
 
+class Line:
+    def __call__(self, a: float, gain: float):
+        return gain * helper.scale(inner(a)) + TABLE[1] + size()
+
+f = ucmdist.model(outputs=["y"])(functools.partial(Line(), gain=1))
 print(ucmdist.run({"model": f, "parameters": {"a": np.arange(2)}}, "s.zarr", workers=1).y.values)
 """
 
@@ -117,7 +128,41 @@ def test_a_model_from_a_notebook_runs_on_processes_and_is_compared_by_what_it_us
     Path("helper.py").write_text(HELPER)
     assert "[7. 9.]" in cell(NOTEBOOK)
     assert "[7. 9.]" in cell("# another session\n\n" + NOTEBOOK)
-    assert "has changed (inner)" in cell(NOTEBOOK.replace("a + 1", "a + 2"))
-    assert "has changed (TABLE)" in cell(NOTEBOOK.replace("2.0]", "3.0]"))
     edit("helper.py", "2 *", "3 *")
-    assert "has changed (scale)" in cell(NOTEBOOK)
+    edited = NOTEBOOK.replace("a + 1", "a + 2").replace("2.0]", "3.0]")
+    named = cell(edited).rpartition("has changed (")[2].partition(")")[0]
+    assert set(named.split(", ")) == {"TABLE", "scale", "inner"}
+
+
+def draws(arguments):
+    return (
+        "import numpy as np, ucmdist\n@ucmdist.model(outputs=['y'])\n"
+        f"def f({arguments}, *, rng):\n    return rng.normal()"
+    )
+
+
+def test_a_point_keeps_its_stream_when_a_parameter_is_added(run):
+    def replayed(**point):
+        with open_sweep(SweepSpec.read(sweep("m.py:f", [1]))) as opened:
+            return replay_point(opened, Path("store.zarr"), point)["y"]
+
+    Path("m.py").write_text(draws("a: float"))
+    first, second = run(sweep("m.py:f", [1, 2]), "before.zarr").y.values.ravel()
+    run(sweep("m.py:f", [1]))
+    Path("m.py").write_text(draws("a: float, b: float = 0.0"))
+    assert replayed(a=1.0) == first
+    run(sweep("m.py:f", [1]), accept_changed_source=True)
+    assert run(sweep("m.py:f", [2])).y.values.ravel().tolist() == [first, second]
+    Path("m.py").write_text(draws("a: float, b: float = 5.0"))
+    both = {"model": "m.py:f", "parameters": {"a": [1], "b": [0, 5]}}
+    found = run(both, accept_changed_source=True).y.sel(a=1, sample=0)
+    assert replayed(a=1.0, b=0.0) == found.sel(b=0) == first
+    assert replayed(a=1.0, b=5.0) == found.sel(b=5) != first
+
+
+def test_a_relative_import_in_a_file_names_the_module(run):
+    write({"pkg/__init__.py": "", "pkg/helper.py": HELPER})
+    write({"pkg/sim.py": MODEL.format(helper=".helper")})
+    with pytest.raises(InputError, match=r'"pkg\.sim:f"'):
+        run(sweep("pkg/sim.py:f", [1]))
+    assert run(sweep("pkg.sim:f", [1])).y.item() == 2

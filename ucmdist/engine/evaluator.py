@@ -1,7 +1,6 @@
 """Compute the points of a store by their numbers, in any process."""
 
 import threading
-from contextlib import ExitStack
 from time import perf_counter
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from ucmdist.errors import RunError
 from ucmdist.modelling import Model, Results, Status, compute
-from ucmdist.modelling.streams import Seeding
+from ucmdist.modelling.loading import LoadedModel
 from ucmdist.sweep.grid import Points
 from ucmdist.version import __version__
 
@@ -25,43 +24,72 @@ class Evaluator:
     """All that a worker needs to compute any point of a store. It pickles until it is used."""
 
     def __init__(self, plan: "RunPlan") -> None:
+        from ucmdist.store.provenance import seeding
+
         sweep = plan.sweep
-        self.origin, self.grid, self.seed = sweep.spec.origin, plan.grid, Seeding(sweep.seed)
+        self.origin, self.grid, self.seed = sweep.spec.origin, plan.grid, seeding(sweep, plan.store)
         self.versions = (__version__, sweep.model.version)
-        self._model: Model | None = None
-        self._loaded = ExitStack()
+        self._loaded: LoadedModel | None = None
 
     def close(self) -> None:
-        self._loaded.close()
+        """Give up the model's modules. It does not wait for points that are running."""
+        if self._loaded:
+            self._loaded.close()
 
     def dependencies(self) -> dict[str, str]:
-        """A digest of each part of the user's code and data that the results so far rest on."""
-        return self.origin.fingerprint
+        """The state of each of the user's files that the results so far rest on."""
+        return self._loaded.inputs() if self._loaded else {}
 
     def model(self) -> Model:
         """Loaded inside a task, so that a failure comes back to the driver as an error."""
-        with _LOADING:
-            if self._model is None:
-                model = self._loaded.enter_context(self.origin.loaded())
-                if (found := (__version__, model.version)) != self.versions:
-                    words = "ucmdist {} with version {} of the model"
-                    raise RunError(
-                        f"it runs {words.format(*found)}, "
-                        f"and the driver {words.format(*self.versions)}"
-                    )
-                self._model = model
-        return self._model
+        return self._load().model
 
     def compute(self, points: Points | range, seconds: float, memory: float) -> list[Results]:
         """The results at the first points: as many as can begin within `seconds`."""
-        model = self.model()
-        began = perf_counter()
-        parts = []
-        for first in range(0, len(points), _BATCH):
-            some = points[first : first + _BATCH]
+        loaded = self._load()
+        careful = loaded.recorder.changes_folder
+        with loaded.running(alone=careful) as turn:
+            parts = self._compute(loaded, points, seconds, memory, careful)
+            moved = loaded.return_to_folder()
+        # The first `os.chdir` in a point may have misled later points, or another thread's.
+        misled = (moved and sum(map(len, parts)) > 1) or (turn and turn.shared)
+        if loaded.recorder.changes_folder and misled and not careful:
+            return self.compute(points, seconds, memory)
+        return parts
+
+    def _load(self) -> LoadedModel:
+        if self._loaded is None:
+            with _LOADING:
+                self._loaded = self._loaded or self._checked(LoadedModel(self.origin))
+        return self._loaded
+
+    def _checked(self, loaded: LoadedModel) -> LoadedModel:
+        if (found := (__version__, loaded.model.version)) != self.versions:
+            loaded.close()
+            words = "ucmdist {} with version {} of the model"
+            raise RunError(
+                f"it runs {words.format(*found)}, and the driver {words.format(*self.versions)}"
+            )
+        return loaded
+
+    def _compute(
+        self,
+        loaded: LoadedModel,
+        points: Points | range,
+        seconds: float,
+        memory: float,
+        careful: bool,
+    ) -> list[Results]:
+        """If `careful`, each call of the model starts in the model's folder."""
+        model, began, parts = loaded.model, perf_counter(), []
+        size = 1 if careful and not model.vectorized else _BATCH
+        for first in range(0, len(points), size):
+            some = points[first : first + size]
             columns = self.grid.columns(
                 np.arange(some.start, some.stop) if isinstance(some, range) else some
             )
+            if careful:
+                loaded.return_to_folder()
             left = seconds - (perf_counter() - began)
             results = compute(model, columns, seed=self.seed, seconds=left, memory=memory)
             reached = int(np.argmax(np.append(results.status, Status.PENDING) == Status.PENDING))

@@ -1,11 +1,13 @@
-"""Choose the point that `ucmdist replay` computes."""
+"""Choose the point that `ucmdist replay` computes, and compute it as a worker would."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ucmdist.errors import InputError, did_you_mean
 from ucmdist.files import located
-from ucmdist.modelling import Parameter, Value
+from ucmdist.modelling import Parameter, Value, compute_point
+from ucmdist.store.provenance import seeding
 from ucmdist.store.sidecar import is_vacant
 from ucmdist.store.store import Store
 from ucmdist.store.summary import summarise
@@ -26,3 +28,15 @@ def choose_point(sweep: Sweep, path: Path, settings: Sequence[str]) -> dict[str,
                 raise InputError(f"there is no such parameter. {did_you_mean(name, point)}")
             point[name] = typed(parameter, [parse_cell(text, parameter)]).item()
     return point
+
+
+def replay_point(sweep: Sweep, path: Path, point: Mapping[str, Value]) -> dict[str, Any]:
+    """The outputs at a point, with the random streams that the store at `path` gives it.
+
+    The model's exceptions propagate.
+    """
+    loaded = sweep.spec.origin.current
+    assert loaded is not None
+    seed = seeding(sweep, None if is_vacant(path) else Store(path))
+    with loaded.running():
+        return compute_point(sweep.model, point, seed=seed)

@@ -4,8 +4,10 @@ import ast
 import importlib.util
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from itertools import accumulate
+from typing import Any
 
 
 def find_module(name: str, folders: Sequence[str] = ()) -> ModuleSpec | None:
@@ -25,9 +27,10 @@ def find_module(name: str, folders: Sequence[str] = ()) -> ModuleSpec | None:
 
 
 def source_text(spec: ModuleSpec) -> str:
-    if not isinstance(spec.loader, SourceFileLoader):
-        return ""
-    return importlib.util.decode_source(spec.loader.get_data(spec.loader.path))
+    loader: Any = spec.loader
+    if isinstance(loader, SourceFileLoader):
+        return importlib.util.decode_source(loader.get_data(loader.path))
+    return (loader.get_source(spec.name) or "") if isinstance(loader, SourceLoader) else ""
 
 
 def reachable(

@@ -1,20 +1,30 @@
-"""Models that exist as objects, as in a notebook: sent by value, compared by what they use."""
+"""Pickle a model that exists as an object, as in a notebook, with the user's code inside."""
 
-import dis
-import importlib
 import inspect
 import io
+import random
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable
 from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from functools import cached_property, lru_cache, partial
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cloudpickle
+import numpy as np
 
-from ucmdist.modelling import Model
-from ucmdist.modelling.imports import find_module
-from ucmdist.modelling.sources import digest, is_users
+from ucmdist.modelling.paths import is_users_module
+from ucmdist.modelling.record import Model
+
+LRU_CACHE = type(lru_cache(print))
+_LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
+_GLOBAL_GENERATORS = {
+    "numpy": np.random.random.__self__,  # type: ignore[attr-defined]
+    "random": random.random.__self__,  # type: ignore[attr-defined]
+}
 
 
 def by_value(model: Model) -> bytes:
@@ -23,114 +33,115 @@ def by_value(model: Model) -> bytes:
     modules = [
         module
         for name, module in list(sys.modules.items())
-        if _is_users_module(module) and module.__name__ == name and name not in already
+        if is_users_python(module) and module.__name__ == name and name not in already
     ]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(model)
+        stream = io.BytesIO()
+        _Pickler(stream).dump(model)
+        return stream.getvalue()
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
 
 
 def readable_source(model: Model) -> str:
-    with suppress(OSError, TypeError):
-        return inspect.getsource(getattr(model.function, "py_func", model.function))
+    function = model.function
+    while isinstance(function, partial):
+        function = function.func
+    for candidate in (function, type(function)):
+        with suppress(OSError, TypeError):
+            return inspect.getsource(candidate)
     return ""
 
 
-def fingerprint(model: Model) -> dict[str, str]:
-    """A digest of the model's function, and of each function and value of the user that it uses."""
-    walk = _Walk()
-    walk.note("the function", model.function)
-    while walk.unread:
-        walk.read(walk.unread.pop())
-    return walk.digests
+def is_users_python(module: Any) -> bool:
+    """Whether a module is the user's, and not a compiled extension."""
+    return is_users_module(module) and not module.__file__.endswith(tuple(EXTENSION_SUFFIXES))
 
 
-def _is_users_module(module: Any) -> bool:
-    return isinstance(module, ModuleType) and is_users(vars(module).get("__file__"))
+def library_name(thing: Any) -> str | None:
+    """The name of a function or class that any process can import, or else None."""
+    home, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "")
+    found: Any = sys.modules.get(home or "")
+    if found is None or home in ("__main__", "__mp_main__") or is_users_python(found):
+        return None
+    for step in name.split("."):
+        found = getattr(found, step, None)
+    return f"{home}.{name}" if found is thing else None
 
 
-def _is_users(thing: FunctionType | type) -> bool:
-    module = sys.modules.get(thing.__module__)
-    return module is None or thing.__module__ == "__main__" or _is_users_module(module)
+def is_jitted(thing: Any) -> bool:
+    return "numba.extending" in sys.modules and sys.modules["numba.extending"].is_jitted(thing)
 
 
-def _imported(name: str) -> ModuleType | None:
-    """A module that a function imports as it runs, if it is the user's."""
-    spec = find_module(name)
-    return importlib.import_module(name) if spec and is_users(spec.origin) else None
+def fixed_signatures(jitted: Any) -> list[Any] | None:
+    """Those that a Numba function was declared with. None if it compiles for any arguments."""
+    try:
+        for signature in jitted.signatures[:1]:
+            jitted.compile(signature)
+    except RuntimeError:  # Compiling is switched off.
+        return jitted.nopython_signatures
+    return None
 
 
-def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
-    yield "frame", (code.co_varnames, code.co_exceptiontable)
-    for step in dis.get_instructions(code):
-        value = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
-        yield from _instructions(value) if isinstance(value, CodeType) else [(step.opname, value)]
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """What it unpickles is a fresh copy, with empty caches, even in a process that has the model.
+
+    So the copy reads its files again, and neither it nor the original sees the other's globals.
+    """
+
+    def reducer_override(self, thing: Any) -> Any:
+        kind = type(thing)
+        if kind is LRU_CACHE and not library_name(thing):
+            return _cached, (thing.__wrapped__, thing.cache_parameters())
+        if kind is cached_property:
+            return cached_property, (thing.func,), {"attrname": thing.attrname}
+        if kind is WeakKeyDictionary:  # As inside `functools.singledispatch`.
+            return WeakKeyDictionary, (dict(thing),)
+        if kind in _LOCKS:
+            return _lock, (_LOCKS[kind] is threading.RLock,)
+        if is_jitted(thing) and not library_name(thing):
+            options = thing.targetoptions | {"locals": thing.locals}
+            return _jitted, (thing.py_func, fixed_signatures(thing), options)
+        if kind is ModuleType and _is_users_folder(thing):
+            parts = {name: part for name, part in vars(thing).items() if name[:2] != "__"}
+            return _module, (thing.__name__,), parts
+        for name, generator in _GLOBAL_GENERATORS.items():
+            if thing is generator:  # A copy would miss the seeding of each point.
+                return _global_generator, (name,)
+        reduced = super().reducer_override(thing)
+        if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2:
+            # By its next to last argument, cloudpickle would find the original class and alter it.
+            make, (*arguments, _, extra), *rest = reduced
+            return make, (*arguments, None, extra), *rest
+        return reduced
 
 
-class _Walk:
-    def __init__(self) -> None:
-        self.digests: dict[str, str] = {}
-        self.unread: list[FunctionType | type] = []
-        self._numbers: dict[FunctionType | type, int] = {}
+def _is_users_folder(module: ModuleType) -> bool:
+    """A package without `__init__.py`."""
+    bare = hasattr(module, "__path__") and not vars(module).get("__file__")
+    return bare and any(map(is_users_module, vars(module).values()))
 
-    def note(self, name: str, value: Any) -> None:
-        self.digests[name] = digest(self.digests.get(name, "").encode() + self._bytes(value))
 
-    def read(self, thing: FunctionType | type) -> None:
-        if isinstance(thing, type):
-            members = {k: v for k, v in vars(thing).items() if callable(v) or k[:1] != "_"}
-            self.note(thing.__qualname__, (thing.__bases__, members))
-            return
-        steps = list(_instructions(thing.__code__))
-        self.note(thing.__qualname__, (steps, thing.__defaults__, thing.__kwdefaults__))
-        for name, cell in zip(thing.__code__.co_freevars, thing.__closure__ or (), strict=True):
-            self.note(name, cell.cell_contents)
-        names = sorted({value for _, value in steps if isinstance(value, str)})
-        loaded = {value for operation, value in steps if operation == "LOAD_GLOBAL"}
-        scopes = [{name: thing.__globals__.get(name) for name in loaded}]
-        scopes += [{n: _imported(n)} for step, n in steps if step == "IMPORT_NAME" and n]
-        entered = set()
-        for scope in scopes:  # Grows as it is read, by the user's modules that are named.
-            for name in names:
-                if (value := scope.get(name)) is not None:
-                    self.note(name, value)
-                    if _is_users_module(value) and value not in entered:
-                        entered.add(value)
-                        scopes.append(vars(value))
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
+    return lru_cache(**options)(function)
 
-    def _bytes(self, value: Any) -> bytes:
-        stand_in = self._stand_in
 
-        class Canonical(cloudpickle.Pickler):  # type: ignore[misc]
-            def persistent_id(self, thing: Any) -> Any:
-                return stand_in(thing)
+def _jitted(function: Callable[..., Any], signatures: Any, options: dict[str, Any]) -> Any:
+    import numba
 
-        stream = io.BytesIO()
-        pickler = Canonical(stream, protocol=4)
-        pickler.fast = True  # Equal values give equal bytes, whichever of them are shared.
-        pickler.dump(value)
-        return stream.getvalue()
+    return numba.jit(signatures, **options)(function)
 
-    def _stand_in(self, thing: Any) -> str | None:
-        """Text in place of what a pickle would not give the same way in every process."""
-        if isinstance(thing, set | frozenset):
-            return repr(sorted(map(self._bytes, thing)))
-        if isinstance(thing, ModuleType):
-            return thing.__name__
-        if isinstance(thing, Model):
-            return repr(self._bytes(thing.function))
-        if type(thing).__module__.startswith("numba.") and hasattr(thing, "__wrapped__"):
-            options = sorted(getattr(thing, "targetoptions", {}).items())
-            return repr(self._bytes((thing.__wrapped__, options)))
-        if not isinstance(thing, FunctionType | type):
-            return None
-        if not _is_users(thing):
-            return f"{thing.__module__}.{thing.__qualname__}"
-        if thing not in self._numbers:
-            self._numbers[thing] = len(self._numbers)
-            self.unread.append(thing)
-        return str(self._numbers[thing])
+
+def _lock(reentrant: bool) -> Any:
+    return threading.RLock() if reentrant else threading.Lock()
+
+
+def _module(name: str) -> ModuleType:
+    return ModuleType(name)
+
+
+def _global_generator(name: str) -> Any:
+    return _GLOBAL_GENERATORS[name]

@@ -1,31 +1,49 @@
-"""Find a model by its name, and load it in any process."""
+"""Find a model by its name, and keep all that another process needs to load it."""
 
 import importlib
 import importlib.util
+import json
 import pickle
-import traceback
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, fields
+from importlib.metadata import entry_points
 from os.path import relpath
 from pathlib import Path
 from typing import Any
 
-from ucmdist.errors import InputError, did_you_mean
-from ucmdist.modelling import Model, live
-from ucmdist.modelling.imports import find_module
-from ucmdist.modelling.registry import installed_model, installed_names
-from ucmdist.modelling.sources import SourceFile, definitions, importable, snapshot
+from ucmdist.errors import InputError
+from ucmdist.modelling import Model, live, turns
+from ucmdist.modelling.contents import definitions, digest, file_state, signature
+from ucmdist.modelling.fingerprint import fingerprint
+from ucmdist.modelling.imports import find_module, lineage
+from ucmdist.modelling.live_format_1 import format_1_fingerprint
+from ucmdist.modelling.loading import LoadedModel, declared
+from ucmdist.modelling.paths import absolute, is_users, is_users_data
+from ucmdist.modelling.registry import GROUP, installed_model, installed_names
+from ucmdist.modelling.sources import SourceFile, add_imports
 
 # A model file's own name may be that of a library, or no name that Python can import.
 _FILE_MODULE = "ucmdist_model_file"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Origin:
-    """A built-in model has only a name. A user's has `sources`, or else it is `pickled`.
+    """Where a model comes from. Loading it for the first time completes the record.
 
-    `fingerprint` has a digest for each part of a user's code, and `listing` the code to read.
+    An installed model has only a name. One from a file has `module` and `sources`, and a live one
+    is `pickled`.
+
+    Attributes:
+        folder: The folder of the model's file, or that in which its module was looked for.
+        working_folder: Where the run was started.
+        search_path: The driver's folders for modules of the user's.
+        fingerprint: A digest of each part of the user's code.
+        listing: That code, to be read.
+        cached: A digest of each value in the caches of a live model.
+        inputs: The state of each file that the model used as it was loaded.
+        declared: The paths that its `files` lists.
     """
 
     name: str
@@ -35,64 +53,207 @@ class Origin:
     pickled: bytes | None = None
     fingerprint: dict[str, str] = field(default_factory=dict)
     listing: dict[str, str] = field(default_factory=dict)
+    working_folder: str = field(default_factory=lambda: str(Path.cwd()))
+    search_path: list[str] = field(default_factory=list)
+    cached: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    declared: list[str] = field(default_factory=list)
+    complete: bool = False
+
+    def __post_init__(self) -> None:
+        self.folder = self.folder or self.working_folder
+        self._named_in_source = set(self.sources)
+        self.live: Model | None = None
+        self.current: LoadedModel | None = None
+        """The model that `loaded` is giving."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Origin, tuple(getattr(self, each.name) for each in fields(self))
 
     @contextmanager
     def loaded(self) -> Iterator[Model]:
-        if self.pickled:
-            yield pickle.loads(self.pickled)
-        elif self.module:
-            with importable(self.sources, self.folder):
-                yield self._imported()
-        else:
-            yield installed_model(self.name)
+        """The model, for the driver. Its modules stay importable until the context ends.
 
-    def _imported(self) -> Model:
-        place, _, attribute = self.name.rpartition(":")
+        Raises:
+            InputError: The model cannot be imported.
+        """
+        loaded = LoadedModel(self) if self.complete else self._load_and_complete()
+        self.current = loaded
         try:
-            names = vars(importlib.import_module(self.module))
-        except InputError:
+            if loaded.namespace:
+                turns.stand_by(loaded.namespace)
+            yield loaded.model
+        finally:
+            self.current = None
+            loaded.close()
+
+    def numba_key(self) -> str | None:
+        """Names a cache folder. Numba's own would outlive an edit of another file, or of data."""
+        texts = "\0".join(file.text for file in self.sources.values())
+        if "numba" not in texts or "cache" not in texts:
+            return None
+        return digest("\0".join([texts, *sorted(self.inputs.values())]).encode())
+
+    def format_1_fingerprint(self) -> dict[str, str]:
+        """The fingerprint as a store of format 1 would hold it."""
+        if self.live:
+            with turns.turn(None):
+                return format_1_fingerprint(self.live)
+        return _parts({n: file for n, file in self.sources.items() if n in self._named_in_source})
+
+    def _load_and_complete(self) -> LoadedModel:
+        key, loaded = self.numba_key(), LoadedModel(self)
+        try:
+            if loaded.namespace:
+                with turns.turn(loaded.namespace, alone=True):
+                    self._add_later_imports([*loaded.namespace.put_first(), self.folder])
+        except BaseException:
+            loaded.close()
             raise
-        except (Exception, SystemExit) as error:
-            paths = {file.path for file in self.sources.values()}
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in paths]
-            where = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else place
-            raise InputError(f"model: {where}: {type(error).__name__}: {error}") from error
-        if attribute not in names:
-            models = [name for name, value in names.items() if isinstance(value, Model)]
-            hint = did_you_mean(attribute, models)
-            raise InputError(f"model: {place} has no model {attribute!r}. {hint}")
-        return _declared(names[attribute], attribute)
+        self.fingerprint |= _parts(self.sources)
+        files = self.sources.values()
+        self.listing |= {relpath(file.path, self.folder): file.text for file in files if file.path}
+        self.inputs |= loaded.inputs()
+        self.declared, self.complete = loaded.declared, True
+        if self.numba_key() == key:
+            return loaded
+        loaded.close()
+        return LoadedModel(self)
+
+    def _add_later_imports(self, folders: list[str]) -> None:
+        """Look again for what functions import, on the path that the import has left."""
+        roots = [name for name in self.sources if self.pickled or name in sys.modules]
+        earlier = {name: self.sources.pop(name) for name in self.sources.keys() - set(roots)}
+        with _reading(self.name):
+            add_imports(self.sources, roots, folders, self.module.partition(".")[0])
+        self.sources |= {
+            name: earlier[name] for name in sorted(earlier.keys() - self.sources.keys())
+        }
 
 
 def find_origin(model: Any, folder: Path) -> Origin:
-    """`model` is the text of a sweep file's `model` key, or a model itself."""
-    if not isinstance(model, str):
-        return _of_object(_declared(model, getattr(model, "__name__", repr(model))))
-    place, colon, _ = model.rpartition(":")
-    if not colon:
-        if model.endswith(".py"):
-            raise InputError(f'name the function too, as in "{model}:simulate".')
-        installed_model(model)
-        return Origin(model)
-    importlib.invalidate_caches()
-    if place.endswith(".py"):
-        path = (folder / Path(place).expanduser()).resolve()
-        if not path.is_file():
-            raise InputError(f"there is no file {path}.")
-        module, folder = _FILE_MODULE, path.parent
-        spec = importlib.util.spec_from_file_location(module, path)
-    else:
-        module = place
+    """Find a model, and read its source without running it.
+
+    Args:
+        model: The text of a sweep file's `model` key, or a model itself.
+        folder: Where relative names start.
+
+    Returns:
+        The origin, which later edits of the files do not reach.
+
+    Raises:
+        InputError: There is no such model, or it cannot be read or sent to a worker.
+    """
+    if isinstance(model, Model) and _is_installed(model):
+        model = model.name
+    if isinstance(model, str) and ":" not in model:
+        return _of_installed(model)
+    with turns.turn(None):
+        importlib.invalidate_caches()
+        if isinstance(model, str):
+            return _of_file_or_module(model, folder)
+        return _of_object(declared(model, getattr(model, "__name__", repr(model))))
+
+
+def _is_installed(model: Model) -> bool:
+    return model.name in installed_names() and installed_model(model.name) is model
+
+
+def _of_installed(name: str) -> Origin:
+    if name.endswith(".py"):
+        raise InputError(f'name the function too, as in "{name}:simulate".')
+    if (module := _editable_module(name)) is None:
+        installed_model(name)
+        return Origin(name)
+    with turns.turn(None):
+        spec = find_module(module)
+        return _of_sources(name, module, Path((spec and spec.origin) or "").parent, spec)
+
+
+def _editable_module(name: str) -> str | None:
+    """The module of an installed model, if `pip install -e` has left it for the user to edit."""
+    for entry in entry_points(group=GROUP, name=name):
+        source = json.loads((entry.dist and entry.dist.read_text("direct_url.json")) or "{}")
+        if source.get("dir_info", {}).get("editable") and not entry.module.startswith("ucmdist."):
+            return entry.module
+    return None
+
+
+def _of_file_or_module(name: str, folder: Path) -> Origin:
+    place = name.rpartition(":")[0]
+    if not place.endswith(".py"):
         named = all(part.isidentifier() for part in place.split("."))
-        spec = find_module(module, [str(folder)]) if named else None
-    if spec is None:
-        raise InputError(f"there is no module {place!r}. For a file, end its name with .py.")
-    return _of_sources(model, module, folder, spec)
+        return _of_sources(
+            name, place, folder, find_module(place, [str(folder)]) if named else None
+        )
+    path = (folder / Path(place).expanduser()).resolve()
+    if not path.is_file():
+        raise InputError(f"there is no file {path}.")
+    spec = importlib.util.spec_from_file_location(_FILE_MODULE, path)
+    return _of_sources(name, _FILE_MODULE, path.parent, spec)
 
 
 def _of_sources(name: str, module: str, folder: Path, spec: Any) -> Origin:
+    if spec is None:
+        raise InputError(f"there is no module {module!r}. For a file, end its name with .py.")
+    with _reading(name):
+        sources = {module: SourceFile.read(spec)}
+        add_imports(sources, [module], [str(folder)], module.partition(".")[0])
+    return Origin(name, module, absolute(folder), sources, search_path=_users_path())
+
+
+def _of_object(model: Model) -> Origin:
     try:
-        sources = snapshot(module, spec, folder)
+        pickled, found = live.by_value(model), fingerprint(model)
+    except (pickle.PicklingError, TypeError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{model.name} uses something that cannot be sent to a worker ({error}). "
+            'Put the model in a file, and name it as "file.py:function".'
+        ) from None
+    home = str(getattr(getattr(model.function, "func", model.function), "__module__", "__main__"))
+    name, file = f"{home}:{model.name}", getattr(sys.modules.get(home), "__file__", None)
+    origin = Origin(
+        name,
+        folder=str(Path(absolute(file)).parent) if is_users(file) and file else "",
+        pickled=pickled,
+        fingerprint=found.parts,
+        listing={name: live.readable_source(model)},
+        search_path=_users_path(),
+        cached=found.cached,
+        # A cache that is full hides the reading of the files that filled it.
+        inputs=_files_named(found.texts) if found.cached else {},
+    )
+    origin.live = model
+    with _reading(name):
+        imported = {each for module in found.imports for each in lineage(module)}
+        add_imports(origin.sources, sorted(imported), [], "")
+    return origin
+
+
+def _files_named(texts: set[str]) -> dict[str, str]:
+    paths = []
+    for text in texts:
+        with suppress(OSError, ValueError):
+            paths.append(absolute(text))
+    return {path: file_state(path) for path in paths if is_users_data(path) and signature(path)}
+
+
+def _users_path() -> list[str]:
+    return [absolute(entry) for entry in sys.path if is_users(absolute(entry))]
+
+
+def _parts(sources: dict[str, SourceFile]) -> dict[str, str]:
+    return {
+        f"{part} of {'the model file' if name == _FILE_MODULE else name}": state
+        for name, file in sources.items()
+        for part, state in definitions(file.text).items()
+    }
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
     except SyntaxError as error:
         line = f" in line {error.lineno}, {(error.text or '').strip()!r}" if error.lineno else ""
         raise InputError(
@@ -100,31 +261,3 @@ def _of_sources(name: str, module: str, folder: Path, spec: Any) -> Origin:
         ) from None
     except (OSError, UnicodeDecodeError, ImportError) as error:
         raise InputError(f"{name}, or a file that it imports, cannot be read: {error}.") from None
-    fingerprint = {
-        f"{part} of {'the model file' if each == _FILE_MODULE else each}": digest
-        for each, file in sources.items()
-        for part, digest in definitions(file.text).items()
-    }
-    listing = {relpath(file.path, folder): file.text for file in sources.values() if file.path}
-    return Origin(name, module, str(folder), sources, fingerprint=fingerprint, listing=listing)
-
-
-def _of_object(model: Model) -> Origin:
-    if model.name in installed_names() and installed_model(model.name) is model:
-        return Origin(model.name)
-    try:
-        pickled, fingerprint = live.by_value(model), live.fingerprint(model)
-    except (pickle.PicklingError, TypeError, ValueError, RecursionError) as error:
-        raise InputError(
-            f"{model.name} uses something that cannot be sent to a worker ({error}). "
-            'Put the model in a file, and name it as "file.py:function".'
-        ) from None
-    name = f"{model.function.__module__}:{model.name}"
-    listing = {name: live.readable_source(model)}
-    return Origin(name, pickled=pickled, fingerprint=fingerprint, listing=listing)
-
-
-def _declared(model: Any, name: str) -> Model:
-    if not isinstance(model, Model):
-        raise InputError(f"{name} is not a model. Put @ucmdist.model(outputs=[...]) above it.")
-    return model

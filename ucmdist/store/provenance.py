@@ -10,19 +10,57 @@ from typing import Any
 
 import numpy as np
 
-from ucmdist.errors import InputError, RunError
+from ucmdist.errors import InputError, RunError, option
+from ucmdist.modelling import Model, Parameter, Value
+from ucmdist.modelling.contents import digest
+from ucmdist.modelling.live_format_1 import UNKNOWN
+from ucmdist.modelling.origin import Origin
+from ucmdist.modelling.paths import WrittenFiles
+from ucmdist.modelling.streams import Seeding
+from ucmdist.store.inputs import Inputs
 from ucmdist.store.store import Store
 from ucmdist.sweep.build import Sweep
 from ucmdist.version import __version__
 
 _PACKAGES = ("numpy", "numba", "scipy", "dask", "distributed", "zarr")
 _LONGEST_LIST = 1000
+_NAMES_SHOWN = 4
 
 
 def source_changes(store: Store, sweep: Sweep) -> list[str]:
-    """The parts of a user's code that differ from those which made the store's results."""
-    old, new = store.record("model_fingerprint"), sweep.spec.origin.fingerprint
-    return [part for part in {**old, **new} if old.get(part) != new.get(part)]
+    """The parts of a user's code and data that differ from those which made the store's results."""
+    return _code_changes(store, sweep.spec.origin) + _current_inputs(store, sweep.spec.origin)[1]
+
+
+def _code_changes(store: Store, origin: Origin) -> list[str]:
+    old, inputs = store.record("model_fingerprint"), _stored_inputs(store)
+    if inputs is None:
+        new = origin.format_1_fingerprint()
+        return [part for part in old | new if new.get(part) not in (old.get(part, ""), UNKNOWN)]
+    new, folders = origin.fingerprint, _folders(origin)
+    return [
+        part for part in old | new if new.get(part) not in inputs.places(old.get(part, ""), folders)
+    ]
+
+
+def _folders(origin: Origin) -> list[str]:
+    return [origin.folder, origin.working_folder]
+
+
+def _stored_inputs(store: Store | None) -> Inputs | None:
+    """None for a store that was last run in format 1."""
+    text = store.attrs.get("model_inputs") if store else None
+    return Inputs.parse(store.path, text) if store and text else None
+
+
+def _current_inputs(store: Store | None, origin: Origin) -> tuple[Inputs, list[str]]:
+    """The store's record with every file as it is now, and the names of those that differ."""
+    folders = _folders(origin)
+    stored = _stored_inputs(store)
+    inputs = stored.moved(folders) if stored else Inputs(store.path if store else None, folders)
+    inputs.declared = origin.declared
+    changed = inputs.refresh() + inputs.add(origin.inputs | origin.cached)
+    return inputs, inputs.shown(changed)
 
 
 def check_belongs(store: Store, sweep: Sweep, accept_source: bool) -> None:
@@ -50,29 +88,71 @@ def check_belongs(store: Store, sweep: Sweep, accept_source: bool) -> None:
         resized = isinstance(dim.values, int) and dim.values != len(stored)
         if resized or not np.array_equal(dim.coordinate(len(stored)), stored):
             raise InputError(f"the dimension {dim.name} of {name} has changed.")
-    if (changes := source_changes(store, sweep)) and not accept_source:
+    if accept_source:
+        return
+    code, (_, data) = (
+        _code_changes(store, sweep.spec.origin),
+        _current_inputs(store, sweep.spec.origin),
+    )
+    if code or data:
         raise InputError(
-            f"the source of {name} has changed ({', '.join(changes[:4])}). If the stored results "
-            "still hold, add --accept-changed-source, which the store records."
+            f"the {'source' if code else 'input'} of {name} has changed ({_some(code + data)}). "
+            f"If the stored results still hold, add {option('accept_changed_source')}, "
+            "which the store records."
         )
 
 
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def add_dependencies(store: Store, dependencies: Mapping[str, str]) -> None:
-    """Record what a worker's results rest on. Raises RunError if the store's rest on another."""
-    known = store.record("model_fingerprint")
-    if changed := [
-        part for part, digest in dependencies.items() if known.get(part, digest) != digest
-    ]:
-        raise RunError(f"{changed[0]} has changed during the run.")
-    if dependencies.keys() - known.keys():
-        store.update(model_fingerprint=json.dumps({**known, **dependencies}))
+    """Record the files that a worker's results rest on, before those results are written.
+
+    Raises:
+        RunError: A file is not as it was for the store's other results.
+    """
+    if not dependencies or (inputs := _stored_inputs(store)) is None:
+        return
+    if changed := inputs.shown(inputs.add(dependencies)):
+        raise RunError(
+            f"The model's input has changed during the run, or is not the same for every worker "
+            f"({_some(changed)}). No result from the changed input was stored. Undo the change, "
+            f"start another store, or add {option('accept_changed_source')}."
+        )
+    if (text := inputs.text()) != store.attrs["model_inputs"]:
+        store.update(model_inputs=text)
+
+
+def seeding(sweep: Sweep, store: Store | None) -> Seeding:
+    """What decides the random streams of the store's points, once it has taken this sweep."""
+    if store is None:
+        return Seeding(sweep.seed)
+    added: dict[str, Value] = {}
+    for name, parameter in sweep.model.parameters.items():
+        if name not in store.grid.parameters and parameter.default is not None:
+            added |= dict.fromkeys(_keyed_names(parameter, sweep.model, store), parameter.default)
+    # The stored points stand for the first default, whatever a later edit makes it.
+    return Seeding(sweep.seed, added | json.loads(store.attrs.get("added_parameters", "{}")))
+
+
+def _keyed_names(parameter: Parameter, model: Model, store: Store) -> list[str]:
+    """How the parameter appears in the key of a stored point's stream."""
+    if parameter.family is None:
+        return [parameter.name]
+    count = parameter.family.count
+    counts = np.asarray(store.grid.parameters.get(count, model.parameters[count].default or 0))
+    return [parameter.member(number + 1).name for number in range(int(counts.max()))]
 
 
 def attributes(sweep: Sweep, store: Store | None, where: str) -> dict[str, Any]:
     """The store's attributes with this run added. Nested ones are JSON text, for netCDF's sake."""
-    origin = sweep.spec.origin
+    origin, runs = sweep.spec.origin, store.record("runs") if store else []
+    code = _code_changes(store, origin) if store else []
+    inputs, data = _current_inputs(store, origin)
     document = _abridged(sweep.spec.document.model_dump(exclude_defaults=True))
-    run = {
+    run: dict[str, Any] = {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "host": socket.gethostname(),
         "cluster": where,
@@ -81,18 +161,34 @@ def attributes(sweep: Sweep, store: Store | None, where: str) -> dict[str, Any]:
     }
     if store is None or store.record("sweep") != document:
         run["sweep"] = document
-    if store and (changes := source_changes(store, sweep)):
-        run["accepted_changed_source"] = changes
+    if code or data:
+        run["accepted_changed_source"] = code + data
+        inputs.elsewhere = dict(origin.cached)  # The rest may be from before the change.
+    if store and code:
         run["replaced_source"] = store.record("model_source")
+        inputs.written = WrittenFiles()  # The new code may take as data what the old one wrote.
+        inputs.add(origin.inputs)
+    earlier = runs[-1].get("source") if runs and not (code or data) else None
+    run["source"] = earlier or _source_digest(sweep, inputs if data else None)
     return (store.attrs if store else {"causes": "[]"}) | {
         "model": origin.name,
         **sweep.model.attrs,
         "model_fingerprint": json.dumps(origin.fingerprint),
         "model_source": json.dumps(origin.listing),
+        "model_inputs": inputs.text(),
+        "added_parameters": json.dumps(seeding(sweep, store).added),
         "seed": sweep.seed,
         "sweep": json.dumps(document),
-        "runs": json.dumps([*(store.record("runs") if store else []), run]),
+        "runs": json.dumps([*runs, run]),
     }
+
+
+def _source_digest(sweep: Sweep, changed_inputs: Inputs | None) -> str:
+    """The same for the same code in any folder. An accepted change of data gives another."""
+    parts = sweep.spec.origin.fingerprint
+    code = sorted(item for item in parts.items() if not item[1].startswith("/"))
+    data = sorted(changed_inputs.files.values()) if changed_inputs else None
+    return digest(json.dumps([sweep.model.name, sweep.model.version, code, data]).encode())
 
 
 def _abridged(value: Any) -> Any:

@@ -1,0 +1,167 @@
+"""A model that is loaded in this process, and what it has been seen to use there."""
+
+import importlib
+import os
+import pickle
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from itertools import takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from ucmdist.cache import cache_folder
+from ucmdist.errors import InputError, did_you_mean
+from ucmdist.modelling import audit, turns
+from ucmdist.modelling.contents import PRESENT, file_state
+from ucmdist.modelling.namespace import Namespace
+from ucmdist.modelling.paths import absolute
+from ucmdist.modelling.record import Model
+from ucmdist.modelling.recorder import LISTING, UPDATED, WRITTEN, WRITTEN_MANY, Recorder
+from ucmdist.modelling.registry import installed_model
+
+if TYPE_CHECKING:
+    from ucmdist.modelling.origin import Origin
+
+_WITHOUT_DIGEST = (PRESENT, UPDATED, WRITTEN, WRITTEN_MANY)
+
+
+class LoadedModel:
+    """Imports the model. Call it only inside `running`, and `close` it in the end.
+
+    Raises:
+        InputError: The model cannot be imported.
+    """
+
+    def __init__(self, origin: "Origin") -> None:
+        self._origin = origin
+        self._closing = ExitStack()
+        self._started_in = origin.working_folder
+        self.recorder = Recorder()
+        self.recorder.code.update(file.path or "" for file in origin.sources.values())
+        self.namespace = self._namespace() if origin.module or origin.pickled else None
+        try:
+            with self.running(alone=True):
+                if self.namespace:
+                    self._started_in = str(Path.cwd())
+                self.model = self._load()
+                if self.namespace:
+                    self.namespace.working_folder, self.namespace.growing = str(Path.cwd()), False
+                self.recorder.changes_folder = False
+                self.declared = self._declare_files()
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def running(self, alone: bool = False) -> Iterator[turns.Turn | None]:
+        """Give the model its modules and its folder, and observe what it does."""
+        with (
+            turns.turn(self.namespace, alone) if self.namespace else nullcontext() as turn,
+            audit.observing(self.recorder),
+        ):
+            yield turn
+
+    def return_to_folder(self) -> bool:
+        """Undo a point's `os.chdir`. Returns whether there was anything to undo."""
+        home = self.namespace and self.namespace.working_folder
+        if not (home and self.recorder.changes_folder) or os.path.realpath(os.curdir) == home:
+            return False
+        os.chdir(home)
+        return True
+
+    def inputs(self) -> dict[str, str]:
+        """The recorder's report, with the driver's paths if this process lacks its folder."""
+        with self.recorder.lock:
+            report = self.recorder.report()
+        here, there = f"{self._started_in}/", f"{self._origin.working_folder}/"
+        if here == there:
+            return report
+        return {
+            there + name.removeprefix(here) if name.startswith(here) else name: state
+            for name, state in report.items()
+        }
+
+    def close(self) -> None:
+        self.recorder.closed = True
+        if self.namespace:
+            turns.withdraw(self.namespace)
+        self._closing.close()
+
+    def _namespace(self) -> Namespace:
+        origin = self._origin
+        folders = [origin.folder, *origin.search_path]
+        namespace = Namespace(origin.sources, folders, origin.working_folder)
+        namespace.growing = not origin.complete
+        if key := origin.numba_key():
+            # Code that is compiled from other data must not be kept under this key.
+            read = (item for item in origin.inputs.items() if item[1] not in _WITHOUT_DIGEST)
+            same = all(LISTING in path or file_state(path) == state for path, state in read)
+            spare = self._closing.enter_context
+            namespace.numba_folder = (same and cache_folder(key)) or Path(
+                spare(TemporaryDirectory())
+            )
+        return namespace
+
+    def _load(self) -> Model:
+        origin = self._origin
+        if origin.pickled:
+            return pickle.loads(origin.pickled)
+        if not origin.module:
+            return installed_model(origin.name)
+        place, _, attribute = origin.name.rpartition(":")
+        try:
+            importlib.invalidate_caches()
+            names = vars(importlib.import_module(origin.module))
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise InputError(f"model: {self._explain(error)}") from error
+        if not place:
+            return installed_model(origin.name)
+        if attribute not in names:
+            models = [name for name, value in names.items() if isinstance(value, Model)]
+            hint = did_you_mean(attribute, models)
+            raise InputError(f"model: {place} has no model {attribute!r}. {hint}")
+        return declared(names[attribute], attribute)
+
+    def _explain(self, error: BaseException) -> str:
+        place, _, attribute = self._origin.name.rpartition(":")
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.filename in self.recorder.code]
+        where = f"{own[-1].filename}, line {own[-1].lineno}" if own else place
+        text = f"{where}: {type(error).__name__}: {error}"
+        if not (place.endswith(".py") and "attempted relative import" in str(error)):
+            return text
+        file = Path(self._origin.sources[self._origin.module].path or place)
+        above = takewhile(lambda folder: (folder / "__init__.py").exists(), file.parents[1:])
+        root = [file.parent, *above][-1].parent
+        module = ".".join(file.with_suffix("").relative_to(root).parts)
+        return (
+            f'{text}. Name a module of a package by its dotted name: "{module}:{attribute}", '
+            f"with {root} as the sweep's folder or on Python's path."
+        )
+
+    def _declare_files(self) -> list[str]:
+        """Record what `files` lists. Only the driver insists on it: a worker may have no copy."""
+        origin, found = self._origin, []
+        folder = origin.folder
+        if origin.pickled or not origin.module:
+            folder = self._started_in
+        elif path := origin.sources[origin.module].path:
+            folder = str(Path(path).parent)
+        with audit.unobserved(), self.recorder.lock:
+            for name in self.model.files:
+                if Path(path := absolute(Path(folder, Path(name).expanduser()))).exists():
+                    self.recorder.declare(path)
+                    found.append(path)
+                elif not origin.complete:
+                    raise InputError(f"model: `files` lists {name}, but there is no {path}.")
+        return found
+
+
+def declared(model: Any, name: str) -> Model:
+    if not isinstance(model, Model):
+        raise InputError(f"{name} is not a model. Put @ucmdist.model(outputs=[...]) above it.")
+    return model

@@ -1,0 +1,111 @@
+"""Tell the user's files from those of libraries, and from those that the model writes."""
+
+import os
+import re
+import site
+import sys
+import sysconfig
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+_SYSTEM_FOLDERS = ("bin", "sbin", "lib", "lib64", "libexec", "share", "include", "etc")
+# Numbers and hashes, by which the files that a model writes at different points differ.
+_COUNTER = re.compile(r"[0-9a-f]{8,}|-?\d+(\.\d+)?(e[-+]?\d+)?")
+# With more written files of one shape, every file of that shape is taken for the model's own.
+_MOST_OF_A_SHAPE = 100
+
+
+@cache
+def _library_folders() -> list[Path]:
+    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    ours = [str(Path(file).parents[1]) for file in (np.__file__, __file__)]
+    return [Path(folder).resolve() for folder in (*installed, *ours)]
+
+
+@lru_cache(maxsize=2**15)
+def is_users(path: str | None) -> bool:
+    """Whether a file is the user's own, and not part of Python or of an installed library."""
+    if path is None or path in ("built-in", "frozen"):
+        return False
+    resolved = Path(path).resolve()
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(resolved.parts)
+    return not installed and not any(map(resolved.is_relative_to, _library_folders()))
+
+
+def is_users_module(module: Any) -> bool:
+    if not issubclass(type(module), ModuleType):
+        return False
+    # Not by `vars`, which would make a lazy module load itself.
+    path = object.__getattribute__(module, "__dict__").get("__file__")
+    return isinstance(path, str) and is_users(path)
+
+
+@cache
+def _system_prefixes() -> tuple[str, ...]:
+    roots = ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)
+    folders = [Path(root, name) for root in roots for name in _SYSTEM_FOLDERS]
+    return tuple(
+        f"{folder}/" for folder in ("/proc", "/sys", "/dev", *folders, *_library_folders())
+    )
+
+
+def is_users_data(path: str) -> bool:
+    """Whether an absolute path is the user's. It asks no file system, and so is quick."""
+    if f"{path}/".startswith(_system_prefixes()):
+        return path.startswith("/dev/shm/")
+    return "/site-packages/" not in path and "/__pycache__" not in path
+
+
+def absolute(path: str | bytes | os.PathLike[Any]) -> str:
+    """Links are kept, since pointing one at another file is a change."""
+    text = os.fsdecode(path)
+    # The parent of a link is that of its target.
+    return os.path.realpath(text) if ".." in text.split("/") else os.path.abspath(text)  # noqa: PTH100
+
+
+def _shape(path: str) -> str:
+    return _COUNTER.sub("#", path)
+
+
+class WrittenFiles:
+    """The files that a model writes. Its size stays bounded if there is one for each point."""
+
+    def __init__(self) -> None:
+        self._few: dict[str, set[str]] = defaultdict(set)
+        self._many: dict[str, str] = {}
+        self._folders: set[str] = set()
+
+    def add(self, path: str, many: bool = False) -> None:
+        """With `many`, the path stands for all that differ from it only in numbers."""
+        if (shape := _shape(path)) in self._many:
+            return
+        self._few[shape].add(path)
+        self._folders.update(map(str, Path(path).parents))
+        if many or len(self._few[shape]) > _MOST_OF_A_SHAPE:
+            del self._few[shape]
+            self._many[shape] = path
+
+    def __contains__(self, path: str) -> bool:
+        if not self._folders:
+            return False
+        shape = _shape(path)
+        return shape in self._many or path in self._few.get(shape, ())
+
+    def __iter__(self) -> Iterator[tuple[str, bool]]:
+        """The arguments of `add` that would make a copy."""
+        yield from ((path, False) for paths in self._few.values() for path in paths)
+        yield from ((path, True) for path in self._many.values())
+
+    def resembles(self, path: str) -> bool:
+        """Whether the path differs from that of a written file only in numbers."""
+        return (shape := _shape(path)) in self._few or shape in self._many
+
+    def is_above(self, folder: str) -> bool:
+        """Whether a written file lies somewhere inside the folder."""
+        return folder in self._folders
