@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.modelling.projects import write
+from tests.modelling.projects import model_file, write
 from tests.tools import snapshot
 from ucmdist import InputError
-from ucmdist.engine.replay import replay_point
+from ucmdist.engine.replay import choose_point, replay_point
 from ucmdist.sweep.build import open_sweep
 from ucmdist.sweep.spec import SweepSpec
 
@@ -158,6 +158,19 @@ def test_a_point_keeps_its_stream_when_a_parameter_is_added(run):
     found = run(both, accept_changed_source=True).y.sel(a=1, sample=0)
     assert replayed(a=1.0, b=0.0) == found.sel(b=0) == first
     assert replayed(a=1.0, b=5.0) == found.sel(b=5) != first
+
+
+def test_replay_gives_a_setting_the_type_that_the_run_gave(folder):
+    Path("m.py").write_text(draws("a"))
+    with open_sweep(SweepSpec.read(sweep("m.py:f", [0.5, 2]))) as opened:
+        assert repr(choose_point(opened, Path("store.zarr"), ["a=2"])["a"]) == "2.0"
+
+
+def test_what_a_model_draws_on_import_is_the_same_in_every_run(run):
+    write({"sim.py": model_file("J", "J = np.random.normal() + np.random.default_rng().normal()")})
+    run({"model": "sim.py:f", "parameters": {"x": [1]}})
+    first, second = run({"model": "sim.py:f", "parameters": {"x": [2]}}).y.values
+    assert second == 2 * first
 
 
 def test_a_relative_import_in_a_file_names_the_module(run):

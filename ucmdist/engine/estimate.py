@@ -41,12 +41,8 @@ def estimate(plan: RunPlan) -> Estimate:
         costs = grid.costs(model, sample)
         pace, basis = _pace(plan, sample, costs)
         seconds = pace * float(costs.mean()) * count
-    variables = len(model.outputs) + 1
-    coordinates = len(grid.axes) + len(grid.fixed) + len(grid.cases) + len(plan.lengths)
-    files = variables * (len(plan.chunking) + 1) + 4 * coordinates + 3
-    return Estimate(
-        grid, count, grid.size * point_bytes(model, plan.lengths), files, seconds, basis
-    )
+    store_bytes = grid.size * point_bytes(model, plan.lengths)
+    return Estimate(grid, count, store_bytes, plan.files, seconds, basis)
 
 
 def _sample(plan: RunPlan) -> tuple[int, Points]:

@@ -1,6 +1,7 @@
 """Choose the point that `ucmdist replay` computes, and compute it as a worker would."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ def choose_point(sweep: Sweep, path: Path, settings: Sequence[str]) -> dict[str,
         with located(setting):
             if parameter is None:
                 raise InputError(f"there is no such parameter. {did_you_mean(name, point)}")
+            if parameter.kind is None and isinstance(point.get(name), float):
+                parameter = replace(parameter, kind=float)  # As the run gave it to the model.
             point[name] = typed(parameter, [parse_cell(text, parameter)]).item()
     return point
 

@@ -2,7 +2,7 @@
 
 import inspect
 import io
-import random
+import pkgutil
 import sys
 import threading
 from collections.abc import Callable
@@ -14,17 +14,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import cloudpickle
-import numpy as np
 
+from ucmdist.modelling import generators
 from ucmdist.modelling.paths import is_users_module
 from ucmdist.modelling.record import Model
 
 LRU_CACHE = type(lru_cache(print))
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
-_GLOBAL_GENERATORS = {
-    "numpy": np.random.random.__self__,  # type: ignore[attr-defined]
-    "random": random.random.__self__,  # type: ignore[attr-defined]
-}
 
 
 def by_value(model: Model) -> bytes:
@@ -108,9 +104,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind is ModuleType and _is_users_folder(thing):
             parts = {name: part for name, part in vars(thing).items() if name[:2] != "__"}
             return _module, (thing.__name__,), parts
-        for name, generator in _GLOBAL_GENERATORS.items():
-            if thing is generator:  # A copy would miss the seeding of each point.
-                return _global_generator, (name,)
+        for name in ("NUMPY_GLOBAL", "PYTHON_GLOBAL"):
+            if thing is getattr(generators, name):  # `np.random.seed` would miss a copy.
+                return pkgutil.resolve_name, (f"{generators.__name__}:{name}",)
         reduced = super().reducer_override(thing)
         if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2:
             # By its next to last argument, cloudpickle would find the original class and alter it.
@@ -141,7 +137,3 @@ def _lock(reentrant: bool) -> Any:
 
 def _module(name: str) -> ModuleType:
     return ModuleType(name)
-
-
-def _global_generator(name: str) -> Any:
-    return _GLOBAL_GENERATORS[name]

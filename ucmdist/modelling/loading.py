@@ -15,6 +15,7 @@ from ucmdist.cache import cache_folder
 from ucmdist.errors import InputError, did_you_mean
 from ucmdist.modelling import audit, turns
 from ucmdist.modelling.contents import PRESENT, file_state
+from ucmdist.modelling.isolation import seeded_import
 from ucmdist.modelling.namespace import Namespace
 from ucmdist.modelling.paths import absolute
 from ucmdist.modelling.record import Model
@@ -43,12 +44,9 @@ class LoadedModel:
         self.namespace = self._namespace() if origin.module or origin.pickled else None
         try:
             with self.running(alone=True):
-                if self.namespace:
-                    self._started_in = str(Path.cwd())
-                self.model = self._load()
-                if self.namespace:
-                    self.namespace.working_folder, self.namespace.growing = str(Path.cwd()), False
-                self.recorder.changes_folder = False
+                self.model = (
+                    self._import(self.namespace) if self.namespace else installed_model(origin.name)
+                )
                 self.declared = self._declare_files()
         except BaseException:
             self.close()
@@ -104,12 +102,18 @@ class LoadedModel:
             )
         return namespace
 
+    def _import(self, namespace: Namespace) -> Model:
+        self._started_in = str(Path.cwd())
+        with seeded_import():
+            model = self._load()
+        namespace.working_folder, namespace.growing = str(Path.cwd()), False
+        self.recorder.changes_folder = False
+        return model
+
     def _load(self) -> Model:
         origin = self._origin
         if origin.pickled:
             return pickle.loads(origin.pickled)
-        if not origin.module:
-            return installed_model(origin.name)
         place, _, attribute = origin.name.rpartition(":")
         try:
             importlib.invalidate_caches()

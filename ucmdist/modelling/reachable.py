@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ucmdist.modelling.generators import GLOBALS, NUMPY_GLOBAL, PYTHON_GLOBAL, Seedable, seedable
-from ucmdist.modelling.sources import is_users
+from ucmdist.modelling.paths import is_users
 
 # SciPy keeps a generator two objects deep. Much deeper, a logger or a client leads everywhere.
 _LIBRARY_DEPTH = 3
