@@ -13,8 +13,8 @@ from tests.tools import ROOT, TOYS
 from ucmdist import InputError
 from ucmdist.sweep.build import open_sweep
 from ucmdist.sweep.ranges import Range
+from ucmdist.sweep.rounding import rounded
 from ucmdist.sweep.spec import SweepSpec
-from ucmdist.sweep.values import rounded
 
 pytestmark = pytest.mark.usefixtures("folder")
 CRITICAL = 'model = "ucm.critical"\n[parameters]\n'
@@ -154,7 +154,7 @@ def test_too_many_points_are_refused_before_anything_is_allocated(lengths):
         "sep=;\nL;zeta_1\n1;0.5\n2;1250.25\n",
         "L\tzeta_1\n1\t0.5\n2\t1250.25\n",
         '"L", "Zeta 1",,\n"1.0", 5E-01 ,,\n2.00,1.25025E+03,,\n',
-        ",note,zeta_1,alpha_hat_c,L\n0,é,.5,9,1\n1,,1250.25,9,2\n",
+        ",zeta_1,L\n0,.5,1\n1,1250.25,2\n",
     ],
 )
 def test_a_case_file_from_a_spreadsheet_reads_like_a_clean_one(cases):

@@ -85,13 +85,23 @@ def ask(hint: Callable[..., Any], model: Model, columns: Columns, count: int) ->
         raise InputError(f"{declared} fails with {type(error).__name__}: {error}") from error
 
 
+def ask_length(
+    length: Callable[..., Any], model: Model, columns: Columns, count: int
+) -> NDArray[np.int64]:
+    """Like `ask`, for the length of a dimension. At a point that does not exist, it may be < 0."""
+    found = ask(length, model, columns, count)
+    if np.isnan(found).any():
+        raise InputError(f"Model {model.name}: the function for a length gives nan.")
+    return found.clip(0, 2**62).astype(np.int64)
+
+
 def lengths(model: Model, columns: Columns, count: int) -> dict[str, NDArray[np.int64]]:
     """The length of each further dimension at each point."""
     found = {}
     for name, dimension in model.dimensions.items():
         values = dimension.values
         if callable(values):
-            found[name] = ask(values, model, columns, count).astype(np.int64)
+            found[name] = ask_length(values, model, columns, count)
         else:
             found[name] = np.broadcast_to(values if isinstance(values, int) else len(values), count)
     return found

@@ -14,12 +14,20 @@ from ucmdist.files import located, validated
 from ucmdist.modelling import Model, Parameter
 from ucmdist.modelling.arguments import blank
 from ucmdist.sweep.cases import parse_cases
+from ucmdist.sweep.columns import is_kept, no_parameter, parameter_names
 from ucmdist.sweep.grid import Grid
+from ucmdist.sweep.labels import check_label_name, label_column
+from ucmdist.sweep.limits import (
+    MOST_NAMES,
+    check_axis_length,
+    check_limit,
+    check_shape,
+    check_size,
+    check_table,
+)
 from ucmdist.sweep.ranges import Range
-from ucmdist.sweep.spec import Document, SweepSpec, check_axis_length
-from ucmdist.sweep.values import distinct, typed
-
-MOST_POINTS = 10**10
+from ucmdist.sweep.spec import Document, SweepSpec
+from ucmdist.sweep.values import check_integers_survive, distinct, typed
 
 
 @dataclass(frozen=True)
@@ -57,32 +65,30 @@ def open_sweep(spec: SweepSpec) -> Iterator[Sweep]:
     with ExitStack() as stack:
         with located(spec.label):
             model = stack.enter_context(spec.origin.loaded())
-            grid = _grid(spec, model)
+            grid = build_grid(spec, model)
         yield Sweep(spec, model, grid)
 
 
-def check_size(points: int) -> None:
-    if points > MOST_POINTS:
-        raise InputError(f"{points:,} points are over the limit of 10^10. Use fewer values.")
-
-
-def _grid(spec: SweepSpec, model: Model) -> Grid:
+def build_grid(spec: SweepSpec, model: Model) -> Grid:
+    """The points that the spec asks of the model. Raises InputError if it does not fit."""
     document = spec.document
     samples = document.samples if model.stochastic else 1
     given = {name: _setting(model, name, value) for name, value in document.parameters.items()}
-    case_count, table = _case_table(spec, model)
-    lengths = [length for _, length in given.values() if length]
-    check_size(math.prod(lengths) * samples * (case_count or 1))
+    case_count, table, labels = _case_table(spec, model)
+    lengths = {"case": case_count, "sample": samples} | {n: size for n, (_, size) in given.items()}
+    check_shape(model, {name: length for name, length in lengths.items() if length})
 
     axes = {"case": np.arange(case_count)} if case_count else {}
     fixed = {}
     for name, (setting, length) in given.items():
+        parameter = _parameter(model, name)
         with located(name):
-            values = setting.values() if isinstance(setting, Range) else setting
+            if isinstance(setting, Range):
+                setting = setting.values(_is_whole(parameter, setting))
             if length:
-                axes[name] = distinct(typed(_parameter(model, name), values))
+                axes[name] = distinct(typed(parameter, setting))
             else:
-                fixed[name] = typed(_parameter(model, name), [values]).reshape(())
+                fixed[name] = typed(parameter, [setting]).reshape(())
     if model.stochastic:
         axes["sample"] = np.arange(samples)
     for name, parameter in model.parameters.items():
@@ -94,7 +100,9 @@ def _grid(spec: SweepSpec, model: Model) -> Grid:
     table = {name: cells for name, cells in table.items() if name not in given}
     if case_count and not table:
         raise InputError("cases: [parameters] overrides every column, so all cases are the same.")
-    grid = Grid(axes, fixed, {name: _column(model, name, cells) for name, cells in table.items()})
+    cases = {name: _column(model, name, cells) for name, cells in table.items()}
+    grid = Grid(axes, fixed, cases, labels)
+    _check_families(model, grid)
     _check_complete(model, grid)
     _check_blanks(model, grid, table)
     for name in given:
@@ -109,19 +117,19 @@ def _parameter(model: Model, name: str) -> Parameter:
         return parameter
     if name in Document.model_fields:
         raise InputError(f"move `{name}` above the line [parameters].")
-    number = "".join(filter(str.isdecimal, name)).lstrip("0") or "1"
-    members = [f"{p.family.prefix}_{number}" for p in model.parameters.values() if p.family]
-    hint = did_you_mean(name, [*model.parameters, *members])
+    hint = did_you_mean(name, parameter_names(name, model))
     raise InputError(f"{model.name} has no parameter {name!r}. {hint}")
 
 
 def _setting(model: Model, name: str, value: Any) -> tuple[Any, int]:
     """A scalar, a list or a Range, and its length as an axis (0 for a scalar)."""
-    _parameter(model, name)
+    parameter = _parameter(model, name)
     with located(name):
         if isinstance(value, dict):
             value = validated(Range, value)
-            length = value.count()
+            if not (whole := _is_whole(parameter, value)):
+                check_integers_survive(parameter, [value.start, value.stop])
+            length = value.count(whole)
         elif isinstance(value, list):
             if not (length := len(value)):
                 raise InputError("the list is empty. Give at least one value.")
@@ -131,22 +139,56 @@ def _setting(model: Model, name: str, value: Any) -> tuple[Any, int]:
     return value, length
 
 
-def _case_table(spec: SweepSpec, model: Model) -> tuple[int, dict[str, list[Any]]]:
-    cases = spec.document.cases
+def _is_whole(parameter: Parameter, span: Range) -> bool:
+    """Without an annotation, a range has floats unless the default and all values are integers."""
+    if parameter.kind or type(parameter.default) is not int:
+        return parameter.kind is int
+    numbers = [span.start, span.stop, span.step or 0]
+    if span.scale == "log" or not all(number % 1 == 0 for number in numbers):
+        return False
+    return (int(span.stop) - int(span.start)) % max((span.num or 1) - 1, 1) == 0
+
+
+def _case_table(
+    spec: SweepSpec, model: Model
+) -> tuple[int, dict[str, list[Any]], dict[str, NDArray[Any]]]:
+    """The number of cases, the cells of each parameter, and the labels."""
+    document, cases = spec.document, spec.document.cases
+    with located("labels"):
+        for name in document.labels:
+            check_label_name(name, model)
+        if cases is None and document.labels:
+            raise InputError("they name columns of `cases`, but the sweep has no cases.")
     if cases is None:
-        return 0, {}
+        return 0, {}, {}
     with located(cases if isinstance(cases, str) else "cases"):
         if isinstance(cases, str):
-            table = parse_cases(spec.case_text, model)
+            table = parse_cases(spec.case_text, model, document.labels)
         else:
-            names = dict.fromkeys(name for case in cases for name in case)
-            unsaid = {name: _unsaid(model, name, spec.document, cases) for name in names}
-            table = {name: [case.get(name, unsaid[name]) for case in cases] for name in names}
+            table = _inline_cases(model, document, cases)
+        if absent := [name for name in document.labels if name not in table]:
+            raise InputError(f"there is no column {absent[0]!r}, which `labels` lists.")
+        labels = {}
+        for name in [name for name in table if not model.parameter(name)]:
+            with located(name):
+                labels[name] = label_column(table.pop(name))
         if not table:
-            raise InputError("the list is empty. Give at least one case.")
-        count = len(next(iter(table.values())))
-        check_axis_length(count)
-    return count, table
+            raise InputError("no case sets a parameter. Give at least one case that does.")
+    return len(next(iter(table.values()))), table, labels
+
+
+def _inline_cases(
+    model: Model, document: Document, cases: list[dict[str, Any]]
+) -> dict[str, list[Any]]:
+    names = dict.fromkeys(name for case in cases for name in case)
+    check_table(len(cases), len(names))
+    table = {}
+    for name in names:
+        if not is_kept(name, model, document.labels):
+            raise no_parameter(name, model)
+        unsaid = _unsaid(model, name, document, cases) if model.parameter(name) else None
+        table[name] = [case.get(name, unsaid) for case in cases]
+    return table
 
 
 def _unsaid(model: Model, name: str, document: Document, cases: list[dict[str, Any]]) -> Any:
@@ -165,6 +207,14 @@ def _column(model: Model, name: str, cells: list[Any]) -> NDArray[Any]:
     column = np.full(len(cells), blank(values.dtype), values.dtype)
     column[[cell is not None for cell in cells]] = values
     return column
+
+
+def _check_families(model: Model, grid: Grid) -> None:
+    for family in (each.family for each in model.parameters.values() if each.family):
+        if family.count in grid.parameters:
+            with located(family.count):
+                members = int(grid.parameters[family.count].max())
+                check_limit(members, MOST_NAMES, f"parameters {family.prefix}_j")
 
 
 def _check_complete(model: Model, grid: Grid) -> None:

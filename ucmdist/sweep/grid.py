@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling import Model, Value
-from ucmdist.modelling.arguments import applies, ask
+from ucmdist.modelling.arguments import applies, ask, ask_length
+from ucmdist.sweep.limits import MOST_NUMBERS_OF_A_POINT, check_limit
 
 Points = NDArray[np.int64]
 """Points by their numbers."""
+_PIECE = 2**16  # So many points at a time are asked for their lengths.
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +74,24 @@ class Grid:
 
     def lengths(self, model: Model) -> dict[str, int]:
         """The greatest length of each of the outputs' further dimensions."""
-        return {
-            name: int(self._ask(values, model).max(initial=1))
+        lengths = {
+            name: self._greatest(values, model)
             if callable(values := dimension.values)
             else (values if isinstance(values, int) else len(values))
             for name, dimension in model.dimensions.items()
         }
+        shapes = ([lengths[dim.name] for dim in output.dims] for output in model.outputs.values())
+        numbers = sum(map(math.prod, shapes))
+        check_limit(numbers, MOST_NUMBERS_OF_A_POINT, f"numbers at one point of {model.name}")
+        return lengths
+
+    def _greatest(self, length: Callable[..., Any], model: Model) -> int:
+        part, greatest = self._seen_by(length, model), 1
+        for start in range(0, part.size, _PIECE):
+            points = np.arange(start, min(start + _PIECE, part.size))
+            found = ask_length(length, model, part.columns(points), len(points))
+            greatest = max(greatest, int(found.max()))
+        return greatest
 
     def _index(self, points: Points) -> dict[str, NDArray[np.intp]]:
         """Like `np.unravel_index`, which is five times slower."""
@@ -87,16 +101,14 @@ class Grid:
             index[name], points = points - whole * len(values), whole
         return dict(reversed(index.items()))
 
-    def _ask(
-        self, hint: Callable[..., Any], model: Model, points: Points | None = None
-    ) -> NDArray[Any]:
-        """A hint such as a model's cost: at each of `points`, or else at every distinct argument.
+    def _ask(self, hint: Callable[..., Any], model: Model, points: Points) -> NDArray[Any]:
+        """A hint such as a model's cost, at each of `points`.
 
         The hint is called once for all the points that differ only in what it does not name.
         If that is all of the grid, the answer has one element.
         """
         part = self._seen_by(hint, model)
-        if points is None or part.size == 1:
+        if part.size == 1:
             return ask(hint, model, part.columns(np.arange(part.size)), part.size)
         numbers = np.zeros(len(points), np.int64)
         for index, length in zip(self._index(points).values(), part.shape, strict=True):

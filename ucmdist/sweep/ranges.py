@@ -1,63 +1,133 @@
 """Ranges such as `{ start = 0, stop = 20, num = 201 }`. Both ends are included."""
 
+from decimal import Decimal, localcontext
 from fractions import Fraction
 from math import lcm
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, WrapValidator
 
 from ucmdist.errors import InputError
 from ucmdist.files import Whole
-from ucmdist.sweep.values import DIGITS
+from ucmdist.sweep.rounding import DIGITS, check_apart, rounded
+from ucmdist.sweep.values import integer, not_an_integer, shown
 
-_Finite = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+# The exact fractions of a long range get slow as its ends move apart in size.
+_LONG = 10**5
+_WIDEST_SPAN = 30
+_PIECE = 2**16  # So many values are Python integers at a time.
+_LOG_DIGITS = 40  # Twice those of an int64.
 
 
-def _exact(number: float) -> Fraction:
-    return Fraction(f"{number:.{DIGITS}g}")
+def _keeping_integers(number: Any, as_float: Any) -> Any:
+    checked = as_float(number)
+    return number if type(number) is int else checked
+
+
+_Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Finite = Annotated[_Number, WrapValidator(_keeping_integers)]
+_Positive = Annotated[_Number, Field(gt=0), WrapValidator(_keeping_integers)]
 
 
 class Range(BaseModel):
+    """With `whole`, its methods are for an integer parameter, and round nothing."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     start: _Finite
     stop: _Finite
     num: Annotated[Whole, Field(ge=1)] | None = None
-    step: Annotated[_Finite, Field(gt=0)] | None = None
+    step: _Positive | None = None
     scale: Literal["linear", "log"] = "linear"
 
-    def count(self) -> int:
+    def count(self, whole: bool = False) -> int:
         """The number of values, found without making them."""
-        if self.scale == "log" and np.sign(self.start) * np.sign(self.stop) <= 0:
+        if self.scale == "log" and not (
+            min(self.start, self.stop) > 0 or max(self.start, self.stop) < 0
+        ):
             raise InputError("a log range cannot reach or cross zero. Start it above zero.")
+        start, stop = self._ends(whole)
         if self.num is not None and self.step is None:
             if self.num == 1 and self.start != self.stop:
                 raise InputError("num = 1 cannot include both start and stop. Give one value.")
             return self.num
         if self.num is not None or self.step is None or self.scale == "log":
             raise InputError("a range takes either num or, if it is linear, step.")
-        steps = abs(_exact(self.stop) - _exact(self.start)) / _exact(self.step)
+        steps = abs(stop - start) / _exact(self.step, whole)
         if steps.denominator != 1:
-            raise InputError(f"steps of {self.step:g} do not end at stop = {self.stop:g}.")
+            raise InputError(
+                f"steps of {shown(self.step)} do not end at stop = {shown(self.stop)}."
+            )
         return steps.numerator + 1
 
-    def values(self) -> NDArray[np.float64]:
-        steps = self.count() - 1
-        start, stop = _exact(self.start), _exact(self.stop)
-        if steps == 0:
-            return np.array([float(start)])
-        if self.scale == "log":
-            # With exact exponents, a finer range holds the very values of a coarser one.
-            share = np.arange(steps + 1) / steps
-            low, high = np.log10(np.abs([float(start), float(stop)]))
-            values = np.sign(self.start) * 10 ** (low + (high - low) * share)
-            values[[0, -1]] = float(start), float(stop)
-            return values
-        unit = lcm(start.denominator, stop.denominator)
-        first, last = int(start * unit), int(stop * unit)
-        # One division of exact integers, so each value is the float nearest to its fraction.
-        fits = max(abs(first), abs(last), unit) * steps < 2**52
-        place = np.arange(steps + 1, dtype=np.int64 if fits else object)
-        return ((first * steps + (last - first) * place) / (unit * steps)).astype(float)
+    def values(self, whole: bool = False) -> NDArray[Any]:
+        """From start to stop: int64 if `whole`, and else floats that rounding keeps apart."""
+        steps = self.count(whole) - 1
+        start, stop = self._ends(whole)
+        if start == stop:
+            return np.full(steps + 1, int(start) if whole else float(start))
+        if whole:
+            spaced = _integer_ratios if self.scale == "log" else _integer_steps
+            return spaced(int(start), int(stop), steps)
+        low, high = sorted((abs(start), abs(stop)))
+        if steps > _LONG and low and high > low * 10**_WIDEST_SPAN:
+            raise InputError(
+                f"the ends differ by a factor over the limit of 10^{_WIDEST_SPAN}, which holds "
+                f"for a range of more than {_LONG:,} steps."
+            )
+        values = (_ratios if self.scale == "log" else _steps)(start, stop, steps)
+        if not np.diff(rounded(values)).all():
+            raise InputError(f"its steps are too fine for {DIGITS} significant digits. Take fewer.")
+        return values
+
+    def _ends(self, whole: bool) -> tuple[Fraction, Fraction]:
+        if not whole:
+            check_apart(np.array([self.start, self.stop], float))
+        return _exact(self.start, whole), _exact(self.stop, whole)
+
+
+def _exact(number: float, whole: bool) -> Fraction:
+    return Fraction(integer(number)) if whole else Fraction(f"{number:.{DIGITS}g}")
+
+
+def _steps(start: Fraction, stop: Fraction, steps: int) -> NDArray[np.float64]:
+    """One division of exact integers, so each value is the float nearest to its fraction."""
+    unit = lcm(start.denominator, stop.denominator)
+    first, last = int(start * unit), int(stop * unit)
+    fits = max(abs(first), abs(last), unit) * steps < 2**52
+    values = np.empty(steps + 1)
+    for at in range(0, steps + 1, _PIECE):
+        place = np.arange(at, min(at + _PIECE, steps + 1)).astype(np.int64 if fits else object)
+        values[at : at + _PIECE] = (first * steps + (last - first) * place) / (unit * steps)
+    return values
+
+
+def _ratios(start: Fraction, stop: Fraction, steps: int) -> NDArray[np.float64]:
+    """With exact exponents, a finer range holds the very values of a coarser one."""
+    share = np.arange(steps + 1) / steps
+    low, high = np.log10(np.abs([float(start), float(stop)]))
+    values = np.sign(float(start)) * 10 ** (low + (high - low) * share)
+    values[[0, -1]] = float(start), float(stop)
+    return values
+
+
+def _integer_steps(start: int, stop: int, steps: int) -> NDArray[np.int64]:
+    step, rest = divmod(stop - start, steps)
+    if rest:
+        raise not_an_integer(Decimal(start) + Decimal(stop - start) / steps)
+    # The span may exceed an int64. Unsigned arithmetic wraps, and ends at the right values.
+    places = np.arange(steps + 1, dtype=np.uint64)
+    return (start % 2**64 + step % 2**64 * places).view(np.int64)
+
+
+def _integer_ratios(start: int, stop: int, steps: int) -> NDArray[np.int64]:
+    values = []
+    with localcontext(prec=_LOG_DIGITS):
+        for place in range(steps + 1):  # At most 64 integers have equal ratios.
+            value = start * (Decimal(stop) / start) ** (Decimal(place) / steps)
+            if abs(value - round(value)) > Decimal(10) ** (-_LOG_DIGITS // 3):
+                raise not_an_integer(value)
+            values.append(round(value))
+    return np.array(values, np.int64)

@@ -4,17 +4,17 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from ucmdist.errors import InputError
 from ucmdist.files import Whole, located, read_text, read_toml, validated
 from ucmdist.modelling.origin import Origin, find_origin
 from ucmdist.modelling.sources import SourceFile
+from ucmdist.sweep.limits import LARGEST_CASE_FILE, LONGEST_AXIS
+from ucmdist.sweep.plain import plain_document
 
-LONGEST_AXIS = 10**7
 _NO_FILE = "the sweep"
 SweepLike = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -26,6 +26,7 @@ class Document(BaseModel):
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     samples: Annotated[Whole, Field(ge=1, le=LONGEST_AXIS)] = 1
     cases: str | list[dict[str, Any]] | None = None
+    labels: list[str] = []
     parameters: dict[str, Any] = {}
 
 
@@ -43,13 +44,15 @@ class SweepSpec:
         path = None if isinstance(sweep, Mapping) else Path(sweep).expanduser()
         label, folder = (str(path), path.absolute().parent) if path else (_NO_FILE, Path.cwd())
         with located(label):
-            document = _document(read_toml(path) if path else _plain(sweep))
+            document = _document(read_toml(path) if path else cast("Mapping[str, Any]", sweep))
             with located("model"):
                 origin = find_origin(document.model, folder)
             case_text = ""
             if isinstance(document.cases, str):
                 with located(document.cases):
-                    case_text = read_text(folder / Path(document.cases).expanduser())
+                    case_text = read_text(
+                        folder / Path(document.cases).expanduser(), LARGEST_CASE_FILE
+                    )
         return cls(label, document.model_copy(update={"model": origin.name}), origin, case_text)
 
     @property
@@ -69,28 +72,8 @@ class SweepSpec:
         return cls(parts["label"], Document(**parts["document"]), origin, parts["case_text"])
 
 
-def check_axis_length(length: int) -> None:
-    if length > LONGEST_AXIS:
-        raise InputError(f"{length:,} values on one axis are over the limit of {LONGEST_AXIS:,}.")
-
-
 def _document(table: Mapping[str, Any]) -> Document:
     parameters = table.get("parameters")
     if "model" not in table and isinstance(parameters, dict) and "model" in parameters:
         raise InputError("move `model` above the line [parameters].")
-    return validated(Document, table)
-
-
-def _plain(value: Any) -> Any:
-    """What a dict holds, in the types that a file would give."""
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, list | tuple | range):
-        check_axis_length(len(value))
-        return [each if type(each) in (int, float) else _plain(each) for each in value]
-    if hasattr(value, "__array__"):
-        check_axis_length(np.size(value))
-        return np.asarray(value).tolist()
-    return value
+    return validated(Document, plain_document(table))

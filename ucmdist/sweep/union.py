@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.errors import InputError
+from ucmdist.errors import InputError, option
 from ucmdist.modelling import Model
 from ucmdist.modelling.arguments import blank
+from ucmdist.modelling.returns import EXACT_INTEGERS
 from ucmdist.sweep.embedding import ABSENT, Embedding
 from ucmdist.sweep.grid import Grid, Points
+from ucmdist.sweep.labels import is_free, label_cells, label_column
+from ucmdist.sweep.limits import check_shape
 from ucmdist.sweep.values import distinct, shown
+
+_CASES_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Union:
 
 
 def merge(model: Model, stored: Grid, asked: Grid) -> Union:
+    """The smallest grid that holds both. Raises InputError if their results cannot be mixed."""
     stored, asked = _with_sample(stored, asked), _with_sample(asked, stored)
     stored, asked = _spelled_out(model, stored, asked), _spelled_out(model, asked, stored)
     columns = {**stored.cases, **asked.cases}
@@ -34,17 +40,61 @@ def merge(model: Model, stored: Grid, asked: Grid) -> Union:
             values = _merged_values(model, name, stored, asked)
             (axes if values.ndim else fixed)[name] = values
 
+    check_shape(model, {name: len(values) for name, values in axes.items()})
     cases, case_positions = _merged_cases(model, stored, asked, Grid(axes, fixed))
     if cases:
         axes["case"] = np.arange(len(case_positions[0]))
     order = [name for name in {**stored.axes, **asked.axes} if name in axes]
-    grid = Grid({name: axes[name] for name in order}, fixed, cases)
+    grid = Grid(
+        {name: axes[name] for name in order},
+        fixed,
+        cases,
+        _merged_labels(model, stored, asked, case_positions),
+    )
+    check_shape(model, dict(zip(grid.axes, grid.shape, strict=True)))
+    _check_types(model, stored, asked, grows=grid.size > stored.size)
 
     def embedded(inner: Grid, case: Points) -> Embedding:
         positions = {name: _positions(inner, name, values) for name, values in axes.items()}
         return Embedding(model, inner, grid, positions | {"case": case})
 
     return Union(grid, embedded(stored, case_positions[0]), embedded(asked, case_positions[1]))
+
+
+def stale_cases(union: Grid, asked: Grid) -> str:
+    """A sentence on the stored cases that the sweep does not list; empty if there are none."""
+    if not asked.cases or not (stale := range(len(asked.axes["case"]), len(union.axes["case"]))):
+        return ""
+    named = [
+        f"case {case} ({', '.join(f'{n} = {shown(c[case])}' for n, c in union.cases.items())})"
+        for case in stale[:_CASES_NAMED]
+    ]
+    more = f" and {len(stale) - len(named):,} more" if len(stale) > len(named) else ""
+    return (
+        f"The store keeps stale cases, which this sweep does not list: {', '.join(named)}{more}. "
+        f"To leave them out, select .isel(case=slice({stale.start}))."
+    )
+
+
+def _check_types(model: Model, stored: Grid, asked: Grid, grows: bool) -> None:
+    """Without an annotation the values decide the type, and a model may tell 2 from 2.0."""
+    for name, parameter in model.parameters.items():
+        if parameter.kind or parameter.family:  # The members of a family are floats by default.
+            continue
+        kinds = [
+            grid.parameters[name].dtype.kind
+            for grid in (stored, asked)
+            if name in grid.parameters and grid.applies(model, name).any()
+        ]
+        if kinds == ["i", "f"] or (kinds == ["f", "i"] and grows):
+            old, new = ("an integer" if kind == "i" else "a float" for kind in kinds)
+            points = kinds[0] == "f" and type(parameter.default) is not int
+            raise InputError(
+                f"{name} has no annotation, so the stored points got it as {old} and these would "
+                f"get {new}. {'Write 1.0 for 1. Or, if' if points else 'If'} the stored results "
+                f"hold for floats, write `{name}: float` in the model and run with "
+                f"{option('accept_changed_source')}."
+            )
 
 
 def _with_sample(grid: Grid, other: Grid) -> Grid:
@@ -101,7 +151,10 @@ def _joined(name: str, old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
     kinds = {old.dtype.kind, new.dtype.kind}
     if len(kinds) > 1 and kinds != {"i", "f"}:
         raise InputError(f"{name} changes its type, from {shown(old)} to {shown(new)}.")
-    return np.concatenate([old.ravel(), new.ravel()])
+    both = np.concatenate([old.ravel(), new.ravel()])
+    if len(kinds) > 1 and (np.abs(old if old.dtype.kind == "i" else new) > EXACT_INTEGERS).any():
+        raise InputError(f"{name} changes its type, and has integers too large for a float.")
+    return both
 
 
 def _positions(grid: Grid, name: str, values: NDArray[Any]) -> Points:
@@ -115,7 +168,7 @@ def _positions(grid: Grid, name: str, values: NDArray[Any]) -> Points:
 def _merged_cases(
     model: Model, stored: Grid, asked: Grid, rest: Grid
 ) -> tuple[dict[str, NDArray[Any]], list[Points]]:
-    """The stored cases, then the new ones; and the place of each in either grid."""
+    """The sweep's cases in its order, then the other stored ones; and their places in each grid."""
     names = {name: column.dtype for name, column in {**stored.cases, **asked.cases}.items()}
     old, new = (
         {name: _case_column(model, name, grid, dtype) for name, dtype in names.items()}
@@ -124,10 +177,29 @@ def _merged_cases(
     old_rows, new_rows = (
         {row: n for n, row in enumerate(_rows(model, side, rest))} for side in (old, new)
     )
-    added = [n for row, n in new_rows.items() if row not in old_rows]
-    cases = {name: _joined(name, old[name], new[name][added]) for name in names}
-    rows = {**old_rows, **new_rows}
-    return cases, [np.array([own.get(row, ABSENT) for row in rows]) for own in (old_rows, new_rows)]
+    rows = new_rows | old_rows if asked.cases else old_rows | new_rows
+    in_old, in_new = (
+        np.array([own.get(row, ABSENT) for row in rows], np.int64) for own in (old_rows, new_rows)
+    )
+    source = np.where(in_old == ABSENT, len(old_rows) + in_new, in_old)
+    return {name: _joined(name, old[name], new[name])[source] for name in names}, [in_old, in_new]
+
+
+def _merged_labels(
+    model: Model, stored: Grid, asked: Grid, positions: list[Points]
+) -> dict[str, NDArray[Any]]:
+    """A case has the label that the sweep gives it, or else the one that it had."""
+    labels = {}
+    for name in stored.labels | asked.labels:
+        if not is_free(name, model):
+            raise InputError(f"{name} is a label in the store, and the model uses that name.")
+        cells = np.full(len(positions[0]), None, object)
+        for grid, places in zip((stored, asked), positions, strict=True):
+            if name in grid.labels:
+                held = places != ABSENT
+                cells[held] = np.array(label_cells(grid.labels[name]), object)[places[held]]
+        labels[name] = label_column(cells.tolist())
+    return labels
 
 
 def _case_column(model: Model, name: str, grid: Grid, dtype: np.dtype[Any]) -> NDArray[Any]:

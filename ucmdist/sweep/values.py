@@ -1,36 +1,30 @@
 """From values as users type them to arrays of a parameter's type, inside its domain."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.errors import InputError, did_you_mean
+from ucmdist.files import brief
 from ucmdist.modelling import Parameter
+from ucmdist.modelling.returns import EXACT_INTEGERS
+from ucmdist.sweep.limits import MOST_CHARACTERS, check_limit
+from ucmdist.sweep.rounding import DIGITS, check_apart, rounded
 
-DIGITS = 12
-_EXACT_POWERS = np.array([float(10**n) for n in range(23)])
 _IN_WORDS = {float: "a number", int: "an integer", bool: "true or false", str: "text in quotes"}
-
-
-def rounded(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """To 12 significant digits, exactly as printing and parsing would, but in bulk."""
-    with np.errstate(all="ignore"):
-        places = DIGITS - 1 - np.floor(np.log10(np.abs(numbers)))
-        exact = (places >= 0) & (places < len(_EXACT_POWERS))
-        power = _EXACT_POWERS[np.where(exact, places, 0).astype(int)]
-        scaled = numbers * power
-        result = np.rint(scaled) / power
-        doubtful = ~exact | (np.abs(scaled - np.rint(scaled)) > 0.499)
-    result[doubtful] = [float(f"{x:.{DIGITS}g}") for x in numbers[doubtful].tolist()]
-    return result + 0.0  # Makes −0.0 into 0.0.
+_LARGEST_NOISE = 0.01  # A float that is further from an integer is none, however large it is.
 
 
 def typed(parameter: Parameter, values: Sequence[Any] | NDArray[Any]) -> NDArray[Any]:
-    """The values in their given order. An array is taken to hold floats."""
-    kinds: set[type] = {float} if isinstance(values, np.ndarray) else set(map(type, values))
+    """The values in their given order. An array is taken to hold floats, or else int64."""
+    if isinstance(values, np.ndarray):
+        kinds: set[type] = {int if values.dtype.kind == "i" else float}
+    else:
+        kinds = set(map(type, values))
     kind = parameter.kind or _kind_of(parameter, values, kinds)
     allowed = {int, float} if kind in (int, float) else {kind}
     if not kinds <= allowed:
@@ -38,14 +32,52 @@ def typed(parameter: Parameter, values: Sequence[Any] | NDArray[Any]) -> NDArray
         raise InputError(f"expected {_IN_WORDS[kind]}, not {shown(wrong)}.")
     array: NDArray[Any]
     try:
-        if kind is int and float in kinds:
-            array = _integers(_numbers(parameter, values))
+        if kind is float:
+            array = _floats(parameter, values)
+        elif kind is int and float in kinds:
+            array = np.fromiter(map(integer, values), np.int64, len(values))
         else:
-            array = _numbers(parameter, values) if kind is float else np.array(values, kind)
+            array = texts(list(values)) if kind is str else np.array(values, kind)
     except OverflowError:
-        raise InputError("a number is too large.") from None
+        raise _too_large(kind) from None
     _check_domain(parameter, array)
     return array
+
+
+def integer(number: float) -> int:
+    """The int64 that a number stands for, such as 1e3 or 2.9999999999999996."""
+    if isinstance(number, float):
+        if math.isnan(number):
+            raise InputError("nan is not a value. Give a number.")
+        if not abs(number) < 2.0**63:
+            raise _too_large(int)
+        if abs(number) >= EXACT_INTEGERS:
+            if float(f"{number:.15g}") != number:
+                raise InputError(f"{number!r} may have been rounded. Write it without a point.")
+            return int(Decimal(f"{number:.15g}"))
+        nearest = round(number)
+        noise = abs(number - nearest) < _LARGEST_NOISE and float(f"{number:.{DIGITS}g}") == nearest
+        if number != nearest and not noise:
+            raise not_an_integer(Decimal(repr(float(number))))
+        return nearest
+    if not -(2**63) <= number < 2**63:
+        raise _too_large(int)
+    return int(number)
+
+
+def not_an_integer(number: Decimal) -> InputError:
+    digits = max(DIGITS, number.adjusted() + 4)
+    return InputError(f"expected an integer, not {number:.{digits}g}.")
+
+
+def texts(values: list[str]) -> NDArray[np.str_]:
+    longest = max(map(len, values), default=0)
+    check_limit(
+        longest * len(values), MOST_CHARACTERS, "characters, counting the longest text for each,"
+    )
+    if any("\0" in value for value in values):  # NumPy would drop it from the end.
+        raise InputError("text cannot hold the character NUL.")
+    return np.array(values, str)
 
 
 def distinct(values: NDArray[Any]) -> NDArray[Any]:
@@ -57,38 +89,58 @@ def distinct(values: NDArray[Any]) -> NDArray[Any]:
 def shown(value: Any) -> str:
     """A value as a sweep file would have it."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-    if isinstance(value, list):
-        listed = value if len(value) <= 6 else [*value[:3], ..., value[-1]]
-        return f"[{', '.join('…' if each is ... else shown(each) for each in listed)}]"
+    if not isinstance(value, list):
+        return _shown_scalar(value)
+    listed = value if len(value) <= 6 else [*value[:3], ..., value[-1]]
+    return f"[{', '.join('…' if each is ... else _shown_scalar(each) for each in listed)}]"
+
+
+def _shown_scalar(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:.{DIGITS}g}" if isinstance(value, float) else repr(value)
+    if isinstance(value, float):
+        return f"{value:.{DIGITS}g}"
+    return repr(value) if isinstance(value, str) else brief(value)
 
 
 def _kind_of(parameter: Parameter, values: Sequence[Any] | NDArray[Any], kinds: set[type]) -> type:
-    """The type of a parameter that has no annotation."""
+    """The type of a parameter that has no annotation. `union` sees that a store keeps to one."""
     if not kinds <= {int, float}:
         return type(values[0]) if type(values[0]) in _IN_WORDS else float
     if type(parameter.default) is int and float in kinds:
-        return int if all(float(value).is_integer() for value in values) else float
+        return int if all(type(value) is int or value.is_integer() for value in values) else float
     return float if float in kinds or type(parameter.default) is float else int
 
 
-def _numbers(parameter: Parameter, values: Sequence[Any] | NDArray[Any]) -> NDArray[np.float64]:
+def _floats(parameter: Parameter, values: Sequence[Any] | NDArray[Any]) -> NDArray[np.float64]:
     numbers = np.asarray(values, float)
     if np.isnan(numbers).any():
         raise InputError("nan is not a value. Give a number.")
     if np.isinf(numbers).any() and parameter.domain and parameter.maximum != math.inf:
         raise InputError(f"give a finite number, {parameter.domain}.")
+    if not isinstance(values, np.ndarray) and np.abs(numbers).max(initial=0) >= 10**DIGITS:
+        check_integers_survive(parameter, values)
+    check_apart(numbers)
     return rounded(numbers)
 
 
-def _integers(numbers: NDArray[np.float64]) -> NDArray[np.int64]:
-    if (fractional := numbers[numbers != np.rint(numbers)]).size:
-        raise InputError(f"expected an integer, not {shown(fractional[0])}.")
-    if np.abs(numbers).max() >= 2.0**63:
-        raise OverflowError
-    return numbers.astype(np.int64)
+def check_integers_survive(parameter: Parameter, values: Iterable[Any]) -> None:
+    """Among floats, long integers are rounded too. None may merge, nor change without `float`."""
+    merged: dict[float, int] = {}
+    for each in values:
+        if type(each) is int and abs(each) > 10**DIGITS:
+            as_float = float(f"{each:.{DIGITS}g}")
+            changed = parameter.kind is None and float(each) != as_float
+            if changed or merged.setdefault(as_float, each) != each:
+                raise InputError(
+                    f"as a float of {DIGITS} significant digits, {each} becomes {as_float:.0f}. "
+                    "Annotate the parameter as `int`."
+                )
+
+
+def _too_large(kind: type) -> InputError:
+    limit = "an integer is 2^63 − 1" if kind is int else "a float is 1e308"
+    return InputError(f"a number is too large: the limit of {limit}.")
 
 
 def _check_domain(parameter: Parameter, array: NDArray[Any]) -> None:

@@ -1,0 +1,110 @@
+"""From a sweep as a Python dict to the types that a file would give, within the limits."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ucmdist.errors import InputError
+from ucmdist.files import LONGEST_WORD, located
+from ucmdist.sweep.limits import (
+    LONGEST_TEXT,
+    MOST_NAMES,
+    check_axis_length,
+    check_limit,
+    check_size,
+    check_table,
+)
+
+_TOO_MANY_DIGITS = 10**LONGEST_WORD
+
+
+def plain_document(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Only as deep as a sweep goes. Whatever lies deeper is refused later, as a wrong type."""
+    document = {}
+    for key, value in _checked_keys(table).items():
+        if key == "parameters" and isinstance(value, Mapping):
+            document[key] = _parameters(value)
+            continue
+        with located(key):
+            document[key] = _cases(value) if key == "cases" else _setting(value)
+    return document
+
+
+def _parameters(table: Mapping[str, Any]) -> dict[str, Any]:
+    lengths = []
+    for name, value in _checked_keys(table).items():
+        with located(name):
+            lengths.append(_length(value) or 1)
+    check_size(math.prod(lengths))
+    parameters = {}
+    for name, value in table.items():
+        with located(name):
+            parameters[name] = _setting(value)
+    return parameters
+
+
+def _cases(cases: Any) -> Any:
+    if not _length(cases):
+        return _setting(cases)
+    check_table(len(cases), 1)
+    rows = _setting(cases)
+    check_table(len(rows), max(len(row) if isinstance(row, Mapping) else 1 for row in rows))
+    return [_setting(row) if isinstance(row, Mapping) else row for row in rows]
+
+
+def _length(value: Any) -> int | None:
+    """None for anything but a list or the like."""
+    if isinstance(value, range):
+        length = max(0, -((value.start - value.stop) // value.step))  # `len` overflows.
+    elif isinstance(value, list | tuple):
+        length = len(value)
+    elif hasattr(value, "__array__") and np.ndim(value):
+        length = int(np.size(value))
+    else:
+        return None
+    check_axis_length(length)
+    return length
+
+
+def _setting(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _scalar(each) for key, each in _checked_keys(value).items()}
+    if _length(value) is None:
+        return _scalar(value)
+    listed = _from_array(value) if hasattr(value, "__array__") else value
+    return [each if type(each) is float else _scalar(each) for each in listed]
+
+
+def _scalar(value: Any) -> Any:
+    if type(value) is int:
+        if abs(value) >= _TOO_MANY_DIGITS:
+            raise InputError(f"a number is over the limit of {LONGEST_WORD} digits.")
+        return value
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    elif hasattr(type(value), "__array__") and not np.ndim(value):
+        value = _from_array(value)
+    if isinstance(value, str):
+        check_limit(len(value), LONGEST_TEXT, "characters in one text")
+    return value
+
+
+def _from_array(value: Any) -> Any:
+    if np.ma.is_masked(value):
+        raise InputError("a masked value is no value. Leave it out.")
+    array = np.asarray(value)
+    if array.dtype.kind in "mM":  # `tolist` may give counts of nanoseconds.
+        raise InputError("dates and durations are no values. Give numbers or text.")
+    return array.tolist()
+
+
+def _checked_keys(table: Mapping[Any, Any]) -> Mapping[str, Any]:
+    check_limit(len(table), MOST_NAMES, "names in one table")
+    for key in table:
+        if not isinstance(key, str):
+            raise InputError(f"names are text, but one is of the type {type(key).__name__}.")
+        check_limit(len(key), LONGEST_WORD, "characters in one name")
+    return table

@@ -1,0 +1,60 @@
+"""Round floats, so that the noise of arithmetic makes no new point. Nothing else may merge."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.errors import InputError
+
+DIGITS = 12
+_EXACT_POWERS = np.array([float(10**n) for n in range(23)])
+_NOISE = 4 * math.ulp(1.0)  # The relative error of a few operations.
+_TYPED_DIGITS = 15  # A float that needs more digits than this was computed, not typed.
+_COPIED_DIGITS = 10  # A rounded value has at least so many digits, but for 1 in 1,000.
+
+
+def rounded(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """To 12 significant digits, exactly as printing and parsing would, but in bulk."""
+    with np.errstate(all="ignore"):
+        places = DIGITS - 1 - np.floor(np.log10(np.abs(numbers)))
+        exact = (places >= 0) & (places < len(_EXACT_POWERS))
+        power = _EXACT_POWERS[np.where(exact, places, 0).astype(int)]
+        scaled = numbers * power
+        result = np.rint(scaled) / power
+        doubtful = ~exact | (np.abs(scaled - np.rint(scaled)) > 0.499)
+    result[doubtful] = np.fromiter((_to_digits(x, DIGITS) for x in numbers[doubtful]), float)
+    return result + 0.0  # Makes −0.0 into 0.0.
+
+
+def check_apart(numbers: NDArray[np.float64]) -> None:
+    """Refuse two numbers that rounding would merge, unless they stand for one value."""
+    values = np.unique(numbers[np.isfinite(numbers)])
+    with np.errstate(over="ignore"):
+        gaps = np.diff(values)
+    sizes = np.abs(values[1:])
+    close = np.flatnonzero((gaps > _NOISE * sizes) & (gaps < 10.0 ** (2 - DIGITS) * sizes))
+    scale = float(np.abs(values).max(initial=0))
+    for at in close[rounded(values[close]) == rounded(values[close + 1])]:
+        low, high = values[at : at + 2].tolist()
+        if not _stand_for_one(low, high, scale):
+            raise InputError(
+                f"{low!r} and {high!r} are one value at {DIGITS} significant digits. Sweep their "
+                "distance from a round number instead, or annotate an integer parameter as `int`."
+            )
+
+
+def _stand_for_one(low: float, high: float, scale: float) -> bool:
+    """Whether one is computed, and the other is its copy from a store or differs by noise.
+
+    The noise may come from the largest number, as in `linspace(-1, 1)` near zero.
+    """
+    if all(_to_digits(each, _TYPED_DIGITS) == each for each in (low, high)):
+        return False
+    merged = _to_digits(low, DIGITS)
+    copied = merged in (low, high) and _to_digits(merged, _COPIED_DIGITS - 1) != merged
+    return copied or high - low <= _NOISE * scale
+
+
+def _to_digits(number: float, digits: int) -> float:
+    return float(f"{number:.{digits}g}")
