@@ -98,6 +98,12 @@ def test_an_output_is_an_error_by_its_name_unless_it_is_declared_otherwise():
     assert declared(ds, "z", "z_error", Output("sigma", error_of="z")).ucm.mean().z_error_ == 0.5
 
 
+def test_a_variable_without_samples_gets_no_error():
+    ds = sampled([[1, 3]])
+    means = ds.assign(top=ds.z.max("sample")).ucm.mean()
+    assert means.top == 3 and "top_error" not in means
+
+
 def test_an_error_within_one_sample_is_not_that_of_a_mean():
     outputs = "z", Output("z_error", error_of="z", within_sample=True)
     ds = declared(sampled([[1, 1]], z_error=[[6.0, 8]]), *outputs)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from ucmdist.analysis.declarations import (
     ResultNames,
+    error_of,
     extension,
     measured_outputs,
     own_name,
@@ -87,51 +88,64 @@ def _means_and_reasons(
             f"Without `{dropped[0]}`, the samples may be biased. Keep that variable, "
             "or take the mean before choosing outputs."
         )
-    values, names = finished(ds), ResultNames(ds)
-    everyone = xr.ones_like(ds["sample"], bool)
-    done = ds["status"] == Status.DONE.value if "status" in ds else everyone
-    computed = (~uncomputed(ds) if "status" in ds else everyone).sum("sample")
-    counted = done & passes_flags(values) if valid_only else done
-    doubts = extension(ds, "doubts") if min_share and (valid_only or not roles.flags) else None
-    doubtful = doubts(ds) if doubts else {}
-    left_out = ["failed", "invalid", "NaN", *(f"not {flag}" for flag in roles.flags)]
-
+    rule, names = _Rule(ds, valid_only, min_share), ResultNames(ds)
     means, errors, counts, reasons = {}, {}, [], {}
-    for name in measured_outputs(values):
-        if name in roles.flags:
-            share = values[name].sum("sample") / positive(done.sum("sample"))
+    for name in measured_outputs(ds):
+        if "sample" not in ds[name].dims:  # A user has added it, and it has no scatter to measure.
+            means[name] = ds[name]
+            if (own := error_of(ds, name)) is not None:
+                errors[name], means[str(own.name)] = str(own.name), own
+        elif name in roles.flags:
+            share = rule.values[name].sum("sample") / positive(rule.done.sum("sample"))
             means[name] = described(share, f"share of samples {name}")
-            continue
-        samples = values[name].where(counted)
-        count = samples.count("sample")
-        if name in roles.labels:
-            average, moved = common_value(samples, "sample"), xr.DataArray(False)
         else:
-            own = values.get(roles.errors.get(name))
-            average, error = _mean_and_error(samples, count, own)
-            if roles.errors.get(name) in roles.within_sample:
-                error = error.where(count > 1)
-            moved = _would_move(values[name].where(~counted), average, error, count)
-        biased = {
-            **doubtful,
-            f"over {100 * (1 - min_share):.3g}% of the samples are {', '.join(left_out[:-1])} or "
-            f"{left_out[-1]}": count < min_share * computed * (1 - ROUNDING),
-            "the samples that are left out would move it by more than its error": moved,
-        }
-        reasons[name], trusted = _first_reasons(biased if min_share else {}, values[name], computed)
-        means[name] = average.where(trusted)
-        means[name].attrs = ds[name].attrs
-        if name not in roles.labels:
-            errors[name] = names(f"{name}_error")
-            means[errors[name]] = described(error.where(trusted), f"standard error of {name}")
-        counts.append(names(f"{name}_count"))
-        means[counts[-1]] = described(count, f"samples that count for {name}")
+            means[name], error, count, reasons[name] = rule.apply(name)
+            means[name].attrs = ds[name].attrs
+            if error is not None:
+                errors[name] = names(f"{name}_error")
+                means[errors[name]] = described(error, f"standard error of {name}")
+            counts.append(names(f"{name}_count"))
+            means[counts[-1]] = described(count, f"samples that count for {name}")
     counts.append(names("sample_count"))
-    means[counts[-1]] = described(counted.sum("sample"), "samples that count")
+    means[counts[-1]] = described(rule.counted.sum("sample"), "samples that count")
     if "status" in ds:
         means["status"] = joint_status(ds["status"], "sample")
     attrs = names.attrs(errors=errors, counts=counts, within_sample=())
     return xr.Dataset(means, attrs=ds.attrs | attrs | {"mean_over": "sample"}), reasons
+
+
+class _Rule:
+    """Which samples of a sweep count, and where their mean can be trusted."""
+
+    def __init__(self, ds: xr.Dataset, valid_only: bool, min_share: float) -> None:
+        self.values, self.roles, self.min_share = finished(ds), roles_of(ds), min_share
+        everyone = xr.ones_like(ds["sample"], bool)
+        self.done = ds["status"] == Status.DONE.value if "status" in ds else everyone
+        self.computed = (everyone & ~uncomputed(ds)).sum("sample")
+        self.counted = self.done & passes_flags(self.values) if valid_only else self.done
+        # With every sample kept, a model that has flags has selected nothing.
+        selects = valid_only or not self.roles.flags
+        doubts = extension(ds, "doubts") if min_share and selects else None
+        self.doubts: Reasons = doubts(ds) if doubts else {}
+
+    def apply(self, name: str) -> tuple[xr.DataArray, xr.DataArray | None, xr.DataArray, Reasons]:
+        """An output's mean, its error unless it is a label, its count, and why it is missing."""
+        values, biased = self.values[name], dict(self.doubts)
+        samples = values.where(self.counted)
+        count = samples.count("sample")
+        *kinds, last = ["failed", "invalid", "NaN", *(f"not {flag}" for flag in self.roles.flags)]
+        too_few = f"over {100 * (1 - self.min_share):.3g}% of the samples are {', '.join(kinds)}"
+        biased[f"{too_few} or {last}"] = count < self.min_share * self.computed * (1 - ROUNDING)
+        if name in self.roles.labels:
+            average, error = common_value(samples, "sample"), None
+        else:
+            average, error = _mean_and_error(samples, count, error_of(self.values, name))
+            if self.roles.errors.get(name) in self.roles.within_sample:
+                error = error.where(count > 1)
+            moved = _would_move(values.where(~self.counted), average, error, count)
+            biased["the samples that are left out would move it by more than its error"] = moved
+        reasons, trusted = _first_reasons(biased if self.min_share else {}, values, self.computed)
+        return average.where(trusted), None if error is None else error.where(trusted), count, reasons
 
 
 def _mean_and_error(
@@ -167,7 +181,8 @@ def _first_reasons(
 ) -> tuple[Reasons, xr.DataArray]:
     """The first reason that holds at each point, and the mask of the points where none does."""
     trusted = values.notnull().any("sample")
-    reasons = {"no sample has a value": ~trusted & (computed > 1)}
+    within_array = set(trusted.dims) - set(computed.dims) if computed.dims else ()
+    reasons = {"no sample has a value": ~trusted.any(within_array) & (computed > 1)}
     for reason, mask in biased.items():
         reasons[reason], trusted = trusted & mask, trusted & ~mask
     return reasons, trusted
