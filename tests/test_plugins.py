@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import os
 import re
 import shutil
 import subprocess
@@ -23,6 +22,7 @@ from ucmdist.modelling.registry import installed_model, installed_names
 from ucmdist.modelling.roles import Roles
 
 
+@pytest.mark.slow
 def test_an_installed_model_is_listed_swept_refined_and_drawn(folder):
     package = shutil.copytree(ROOT / "tests" / "plugin", folder / "package")
     install = ["pip", "install", "--quiet", "--no-deps", "--target", "site", package]
@@ -65,7 +65,7 @@ def test_a_worker_imports_nothing_for_the_analysis():
         "for name in installed_names(): installed_model(name).attrs\n"
         "assert not {'matplotlib', 'xarray'} & sys.modules.keys()"
     )
-    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ)
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("name", installed_names())

@@ -56,6 +56,14 @@ def test_a_figure_says_why_a_mean_is_missing(selection):
         np.testing.assert_array_equal(error_bars(plate.figure.axes[0])[0][1], [2, np.nan, 2])
 
 
+@pytest.mark.parametrize("b", [[5.0], ["p", "q"]])
+def test_a_heat_map_bridges_only_along_an_axis_of_several_numbers(b):
+    ds = made_up({"z": np.array([[1], [2], [3]])}, a=[0.0, 1, 5], b=b)
+    ds["status"][1, 0] = 0
+    colours = ds.ucm.plot(x="a", y="b").axes[0].collections[0].get_array()
+    np.testing.assert_array_equal(colours, [[1, 1, 3], [1, 2, 3]][: len(b)])
+
+
 def test_a_map_without_any_mean_says_why():
     ds = made_up({"y": [1, np.nan]}, a=np.arange(4.0), b=np.arange(4.0), sample=[0, 1])
     with pytest.raises(NothingToDraw, match="over 10% of the samples"):

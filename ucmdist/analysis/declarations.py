@@ -12,7 +12,7 @@ import xarray as xr
 
 from ucmdist.errors import InputError, did_you_mean
 from ucmdist.modelling import Model
-from ucmdist.modelling.registry import installed_model, installed_names
+from ucmdist.modelling.registry import cannot_load, installed_model, installed_names
 from ucmdist.modelling.roles import ATTRIBUTE, Roles
 
 CROSSING = "teacher"
@@ -28,7 +28,10 @@ def model_of(ds: xr.Dataset) -> Model | None:
 def extension(ds: xr.Dataset, key: str) -> Any:
     """The installed model's `figures`, `spreads` or `doubts`, imported; None if it has none."""
     reference = getattr(model_of(ds), key, "")
-    return resolve_name(reference) if reference else None
+    try:
+        return resolve_name(reference) if reference else None
+    except (ImportError, AttributeError) as error:
+        raise InputError(cannot_load(ds.attrs["model"], f"its {key}: {error}")) from error
 
 
 def outputs(ds: xr.Dataset) -> list[str]:

@@ -91,6 +91,7 @@ def bridged(
     field: xr.DataArray, gaps: xr.DataArray | None, over: Sequence[str], *, nearest: bool = False
 ) -> xr.DataArray:
     """All the `blocks` as one array in memory."""
+    over = [dim for dim in over if field.sizes[dim] > 1]
     whole = field.copy(data=np.empty(field.shape))
     for block in blocks(field, gaps if over else None, over, nearest=nearest):
         whole.variable[block.box] = block.values

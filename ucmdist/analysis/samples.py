@@ -142,10 +142,16 @@ class _Rule:
             average, error = _mean_and_error(samples, count, error_of(self.values, name))
             if self.roles.errors.get(name) in self.roles.within_sample:
                 error = error.where(count > 1)
-            moved = _would_move(values.where(~self.counted), average, error, count)
-            biased["the samples that are left out would move it by more than its error"] = moved
+            if self.roles.flags:  # Other samples that are left out have no value.
+                moved = _would_move(values.where(~self.counted), average, error, count)
+                biased["the samples that are left out would move it by more than its error"] = moved
         reasons, trusted = _first_reasons(biased if self.min_share else {}, values, self.computed)
-        return average.where(trusted), None if error is None else error.where(trusted), count, reasons
+        return (
+            average.where(trusted),
+            None if error is None else error.where(trusted),
+            count,
+            reasons,
+        )
 
 
 def _mean_and_error(
