@@ -82,6 +82,28 @@ def test_two_levels_give_the_intersections(store):
     np.testing.assert_allclose(both[["alpha_hat_c[level=0]", "alpha_hat_c[level=1]"]], [[20, 30]])
 
 
+def test_intersections_and_means_are_the_cases_of_another_sweep(store, run):
+    command("classes --at 20,30 --levels 0,1 --out both.csv", store)
+    again = run({"model": "ucm.critical", "cases": "both.csv", "parameters": {"level": [0, 1]}})
+    np.testing.assert_allclose(again.alpha_hat_c, [[20, 30]], rtol=1e-9)
+    sweep = {"model": "hopfield.recall", "samples": 2}
+    ds = run(sweep | {"parameters": {"N": 30, "alpha": [0.1, 0.3]}}, "a.zarr")
+    command("export --mean --out means.csv", "a.zarr")
+    np.testing.assert_array_equal(run(sweep | {"cases": "means.csv"}, "b.zarr").m_f, ds.m_f)
+
+
+def test_labels_of_cases_are_kept_and_split_no_family_or_class(run):
+    cases = [{"L": L, "contour": 10 + L, "size": f"depth {L}"} for L in (1, 2)]
+    sweep = {"model": "ucm.critical", "cases": cases, "labels": ["contour", "size"]}
+    ds = run(sweep | {"parameters": {"zeta": ZETA}})
+    found = ds.ucm.contours(15)
+    assert found.model_contour.values.tolist() == [11, 12]
+    assert found.ucm.spread().members.values.tolist() == [2]
+    classes = ds.ucm.classes(tolerance=1e6)
+    assert classes.size_.values.tolist() == [30]
+    assert classes["size"].values.tolist() == ["depth 1", "depth 2"]
+
+
 def test_exports_hold_the_store(store):
     command("export --out all.nc", store)
     command("export --out all.csv", store)

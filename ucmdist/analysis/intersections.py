@@ -26,7 +26,7 @@ from ucmdist.analysis.solver import ACCURACY, parameters, solve, solver_for, wit
 from ucmdist.analysis.vertices import between
 from ucmdist.errors import InputError
 from ucmdist.modelling import Model, Status
-from ucmdist.sweep.values import rounded
+from ucmdist.sweep.rounding import rounded
 
 Floats = NDArray[np.float64]
 

@@ -12,7 +12,7 @@ from ucmdist.analysis.solver import ACCURACY, parameters, rows_of, solve
 from ucmdist.analysis.tracing import Trace
 from ucmdist.errors import InputError
 from ucmdist.modelling import Model
-from ucmdist.sweep.values import rounded
+from ucmdist.sweep.rounding import rounded
 
 _END = "end of the span"
 _BATCH = 2**16
