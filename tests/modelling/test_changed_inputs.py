@@ -20,9 +20,14 @@ import pytest
 import xarray as xr
 
 from tests.modelling.projects import assert_refused, model_file, sweep, write
-from tests.tools import cli, load
+from tests.tools import cli, load, write_toml
 from ucmdist import InputError, RunError
+from ucmdist.engine.replay import replay_point
 from ucmdist.modelling import contents
+from ucmdist.store.provenance import source_changes
+from ucmdist.store.store import Store
+from ucmdist.sweep.build import open_sweep
+from ucmdist.sweep.spec import SweepSpec
 
 
 def text(value):
@@ -122,6 +127,23 @@ VARIANTS = {
     "os.open": case(
         "J.txt", text, "J", "", "J = os.read(d := os.open('J.txt', 0), 9)\nos.close(d)"
     ),
+    "linecache": case(
+        "J.txt",
+        text,
+        "linecache.getline(str(HERE / 'J.txt'), 1)",
+        "import linecache\nlinecache.clearcache()",
+    ),
+    "copied to a scratch folder": case(
+        "J.txt",
+        text,
+        "J",
+        "import shutil, tempfile",
+        "with tempfile.TemporaryDirectory() as d:\n    J = np.loadtxt(shutil.copy('J.txt', d))",
+    ),
+    "made unless it exists": case(
+        "J.txt", text, READ, "try:\n    open('J.txt', 'x')\nexcept FileExistsError:\n    pass"
+    ),
+    "after a program has run": case("J.txt", text, "J", f"os.system('true')\nJ = {READ}"),
     "np.load": case("J.npy", npy, "np.load('J.npy')[0]"),
     "np.fromfile": case("J.bin", raw, "np.fromfile('J.bin')[0]"),
     "memmap": case("J.bin", raw, "J[0]", "J = np.memmap('J.bin', float)"),
@@ -236,8 +258,8 @@ def test_a_file_that_comes_or_goes_is_refused(run, factor, change):
 CACHE = """
     if not os.path.exists('made/J.npz'):
         os.makedirs('made', exist_ok=True)
-        np.savez(f'made/{threading.get_ident()}.npz', J=1, noise=np.frombuffer(os.urandom(8)))
-        os.replace(f'made/{threading.get_ident()}.npz', 'made/J.npz')
+        np.savez(f'made/{x}.npz', J=1, noise=np.frombuffer(os.urandom(8)))
+        os.replace(f'made/{x}.npz', 'made/J.npz')
     np.load('made/J.npz')['J']
 """
 NO_INPUTS = {
@@ -323,6 +345,30 @@ def test_an_edit_of_code_does_not_reach_a_run_even_without_the_files(run):
     files = {"lib/early.py": code(2), "lib/late.py": code(3)}
     write({"sim.py": model_file("early.factor() * late.factor()", top, body), **files})
     assert run(sweep(1, 2, 3)).y.values.tolist() == [6, 12, 18]
+
+
+def test_a_frozen_sweep_keeps_all_its_code_and_still_checks_its_data(run):
+    model = model_file(f"factor() * {READ}", ON_PATH, "from helper import factor")
+    write({"sim.py": model, "lib/helper.py": code(2), "J.txt": "1"})
+    run(sweep(1))
+    with open_sweep(spec := SweepSpec.read(sweep(2))):
+        frozen = json.dumps(spec.freeze())
+    write({"sim.py": None, "lib/helper.py": code(1000)})
+    with open_sweep(SweepSpec.thaw(json.loads(frozen))) as thawed:
+        assert replay_point(thawed, Path("store.zarr"), {"x": 2.0}) == {"y": 4}
+        assert source_changes(Store(Path("store.zarr")), thawed) == []
+        write({"J.txt": "1000"})
+        assert source_changes(Store(Path("store.zarr")), thawed) == ["J.txt"]
+
+
+def test_worker_processes_share_a_cache_and_report_what_they_read(folder):
+    write({"sim.py": model_file(READ, body=CACHE), "J.txt": "1"})
+    write_toml("sweep.toml", sweep(*range(200)))
+    assert "200 done" in cli("run", "sweep.toml", "--workers", 2)
+    write({"made/J.npz": None, "J.txt": "1000"})
+    refusal = cli("run", "sweep.toml", status=2)
+    assert "has changed (J.txt)" in refusal
+    assert "--accept-changed-source" in refusal
 
 
 def test_comments_in_a_file_that_is_run_are_no_change(run):

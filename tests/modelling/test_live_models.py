@@ -73,6 +73,13 @@ VARIANTS = {
             def get(self): return self.J
         factor = Chain(VALUE).get
     """,
+    "SITES lattice": """
+        class Site: pass
+        SITES = [Site() for _ in range(16)]
+        for site in SITES:
+            site.J, site.neighbours = VALUE, SITES[:]
+        factor = lambda: SITES[3].neighbours[5].J
+    """,
     "J closure": "factor = (lambda J: lambda: J)(VALUE)",
     "factor default": "def factor(J=VALUE): return J",
     "factor attribute": "def factor(): return factor.J\nfactor.J = VALUE",

@@ -11,6 +11,9 @@ import pytest
 
 from tests.modelling.projects import model_file, sweep, write
 from tests.tools import cli, load, write_toml
+from ucmdist.engine.replay import replay_point
+from ucmdist.sweep.build import open_sweep
+from ucmdist.sweep.spec import SweepSpec
 from ucmdist.modelling import turns
 from ucmdist.modelling.namespace import Namespace
 
@@ -34,12 +37,14 @@ def test_a_change_of_folder_stays_with_the_model(run, folder, top, body):
     assert os.listdir("data") == ["J.txt"]  # noqa: PTH208
 
 
-def test_driver_and_workers_see_the_same_folder(folder):
+def test_driver_workers_and_replay_see_the_same_folder(folder):
     top = f"os.chdir('data')\nJ = {READ}"
     write({"sim.py": model_file(f"J * {READ}", top), "J.txt": "1000", "data/J.txt": "2"})
     write_toml("sweep.toml", sweep(1, 2))
     assert "results/sweep.zarr: 2 done" in cli("run", "sweep.toml", "--workers", 1)
     assert load("results/sweep.zarr").y.values.tolist() == [4, 8]
+    with open_sweep(SweepSpec.read("sweep.toml")) as opened:
+        assert replay_point(opened, Path("results/sweep.zarr"), {"x": 2.0}) == {"y": 8}
 
 
 def test_threads_run_different_models_with_modules_of_the_same_name(run):

@@ -29,7 +29,7 @@ from ucmdist.modelling.recorder import LISTING, Recorder
 
 # These modules open files for their own purposes: to quote source, cache code or find fonts.
 _HOUSEKEEPING = (
-    *("inspect", "linecache", "traceback", "warnings", "platform", "sysconfig", "ctypes.util"),
+    *("inspect", "traceback", "warnings", "platform", "sysconfig", "ctypes.util"),
     *("importlib.metadata", "importlib_metadata", "pkg_resources", "dask.config", "numba"),
     *("joblib.func_inspect", "matplotlib.font_manager", "matplotlib.texmanager"),
     *("ucmdist.cache", "ucmdist.modelling.jit"),
@@ -128,12 +128,12 @@ def _use(recorder: Recorder, action: str, file: Any, pattern: str = "", glob: bo
         return
     if not is_users_data(path):
         return
-    if action in _READS and not recorder.knows(path) and _is_housekeeping(recorder, glob):
+    if action in _READS and not recorder.knows(path) and _is_housekeeping(recorder, path, glob):
         return
     record(recorder, action, path + pattern)
 
 
-def _is_housekeeping(recorder: Recorder, glob: bool = False) -> bool:
+def _is_housekeeping(recorder: Recorder, path: str = "", glob: bool = False) -> bool:
     """Whether the library that the user's code has called acts for itself.
 
     A glob is recorded by its pattern, so the folders that it walks through do not count.
@@ -142,7 +142,8 @@ def _is_housekeeping(recorder: Recorder, glob: bool = False) -> bool:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
         if module.partition(".")[0] in sys.stdlib_module_names:
             walking = module == "glob" or code.co_name in ("glob", "rglob", "_select_from")
-            if code.co_name in _SEARCHES or (walking and not glob):
+            quoting = module == "linecache" and path.endswith(".py")
+            if code.co_name in _SEARCHES or quoting or (walking and not glob):
                 return True
         elif is_users(code.co_filename) or code.co_filename in recorder.code:
             return False
@@ -158,6 +159,8 @@ def _on_open(recorder: Recorder, file: Any, _: Any, flags: int) -> None:
             if is_users_data(source) and is_users(source) and not _is_housekeeping(recorder):
                 # Python reads the source instead. Its cache misses an edit within one second.
                 raise FileNotFoundError(file)
+    elif flags & os.O_EXCL and not isinstance(file, int) and os.path.lexists(file):
+        _use(recorder, "probe", file)  # The call will fail.
     elif flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL):
         _use(recorder, "write", file)
     elif not flags & os.O_DIRECTORY:
@@ -208,9 +211,15 @@ def _on_dlopen(recorder: Recorder, name: Any) -> None:
         record_library(recorder, path)
 
 
-def _on_rename(recorder: Recorder, old: Any, new: Any, *_: Any) -> None:
-    _use(recorder, "write", old)
-    _use(recorder, "write", new)
+def _on_entry(recorder: Recorder, action: str, path: Any, folder_descriptor: int | None) -> None:
+    """A name within an open folder, as `shutil.rmtree` gives, is no path."""
+    if folder_descriptor in (None, -1):
+        _use(recorder, action, path)
+
+
+def _on_rename(recorder: Recorder, old: Any, new: Any, old_folder: int, new_folder: int) -> None:
+    _on_entry(recorder, "write", old, old_folder)
+    _on_entry(recorder, "write", new, new_folder)
 
 
 def _on_chdir(recorder: Recorder, _: Any) -> None:
@@ -247,8 +256,8 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "glob.glob/2": _on_glob,
     "pathlib.Path.glob": lambda recorder, root, pattern: _on_glob(recorder, pattern, True, root),
     "pathlib.Path.rglob": lambda recorder, root, end: _on_glob(recorder, f"**/{end}", True, root),
-    "os.mkdir": lambda recorder, path, *_: _use(recorder, "make_folder", path),
-    "os.remove": lambda recorder, path, *_: _use(recorder, "write", path),
+    "os.mkdir": lambda recorder, path, _, folder: _on_entry(recorder, "make_folder", path, folder),
+    "os.remove": lambda recorder, path, folder: _on_entry(recorder, "write", path, folder),
     "os.rename": _on_rename,
     "os.chdir": _on_chdir,
     "subprocess.Popen": _on_command,

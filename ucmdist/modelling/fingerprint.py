@@ -100,7 +100,8 @@ class _Walk:
         self._labels: dict[int, str] = {}
         self._definitions: list[Any] = []
         self._noted: set[tuple[str, int]] = set()
-        self._enclosing: list[int] = []
+        self._enclosing: dict[int, int] = {}
+        self._finished: dict[int, tuple[Any, str]] = {}
         self._paths: list[str] = []
         for name, root in roots.items():
             self._note(name, root)
@@ -154,12 +155,15 @@ class _Walk:
                 return "a path"
             return repr(text)
         if id(value) in self._enclosing:
-            return f"the one {self._enclosing[::-1].index(id(value))} levels up"
-        self._enclosing.append(id(value))
-        try:
-            return digest(" ".join(self._words(value)).encode(errors="backslashreplace"))
-        finally:
-            self._enclosing.pop()
+            return f"the one {len(self._enclosing) - self._enclosing[id(value)]} levels up"
+        if id(value) in self._finished:
+            return self._finished[id(value)][1]
+        self._enclosing[id(value)] = len(self._enclosing)
+        text = digest(" ".join(self._words(value)).encode(errors="backslashreplace"))
+        del self._enclosing[id(value)]
+        if kind not in (tuple, frozenset):  # Whether equal constants are one object is chance.
+            self._finished[id(value)] = value, text
+        return text
 
     def _words(self, value: Any) -> Iterator[str]:
         kind = type(value)

@@ -44,9 +44,7 @@ class LoadedModel:
         self.namespace = self._namespace() if origin.module or origin.pickled else None
         try:
             with self.running(alone=True):
-                self.model = (
-                    self._import(self.namespace) if self.namespace else installed_model(origin.name)
-                )
+                self.model = self._import()
                 self.declared = self._declare_files()
         except BaseException:
             self.close()
@@ -93,16 +91,20 @@ class LoadedModel:
         namespace = Namespace(origin.sources, folders, origin.working_folder)
         namespace.growing = not origin.complete
         if key := origin.numba_key():
-            # Code that is compiled from other data must not be kept under this key.
-            read = (item for item in origin.inputs.items() if item[1] not in _WITHOUT_DIGEST)
-            same = all(LISTING in path or file_state(path) == state for path, state in read)
-            spare = self._closing.enter_context
-            namespace.numba_folder = (same and cache_folder(key)) or Path(
-                spare(TemporaryDirectory())
-            )
+            kept = self._has_drivers_data() and cache_folder(key)
+            namespace.numba_folder = kept or Path(self._closing.enter_context(TemporaryDirectory()))
         return namespace
 
-    def _import(self, namespace: Namespace) -> Model:
+    def _has_drivers_data(self) -> bool:
+        """Code that is compiled from other data must not be cached under the driver's key."""
+        return all(
+            state in _WITHOUT_DIGEST or LISTING in path or file_state(path) == state
+            for path, state in self._origin.inputs.items()
+        )
+
+    def _import(self) -> Model:
+        if (namespace := self.namespace) is None:
+            return installed_model(self._origin.name)
         self._started_in = str(Path.cwd())
         with seeded_import():
             model = self._load()

@@ -22,6 +22,8 @@ from ucmdist.modelling.recorder import Recorder
 from ucmdist.modelling.sources import SourceFile, has_text, is_users_spec
 
 _SCRIPTS = ("__main__", "__mp_main__")
+_library_modules: dict[str, ModuleType] = {}
+_extensions: dict[str, ModuleType] = {}
 
 
 class Namespace(importlib.abc.MetaPathFinder):
@@ -52,13 +54,8 @@ class Namespace(importlib.abc.MetaPathFinder):
         """Put the modules in place. If `whole`, hide the user's others and enter the folder."""
 
         def take_out() -> dict[str, ModuleType]:
-            return {
-                name: sys.modules.pop(name)
-                for name, module in sys.modules.copy().items()
-                if name in self.sources
-                or name in self._modules
-                or (whole and name not in _SCRIPTS and _holds_users_code(module))
-            }
+            names = {*self.sources, *self._modules, *(_users_module_names() if whole else ())}
+            return {name: sys.modules.pop(name) for name in names if name in sys.modules}
 
         with ExitStack() as stack:
             if whole:
@@ -147,9 +144,6 @@ class Namespace(importlib.abc.MetaPathFinder):
         return spec
 
 
-_extensions: dict[str, ModuleType] = {}
-
-
 class _ExtensionLoader(ExtensionFileLoader):
     """Not every compiled extension can be initialised twice in one process."""
 
@@ -164,6 +158,15 @@ class _ExtensionLoader(ExtensionFileLoader):
         if not self._loaded:
             super().exec_module(module)
         _extensions[self.path] = module
+
+
+def _users_module_names() -> Iterator[str]:
+    for name, module in sys.modules.copy().items():
+        if _library_modules.get(name) is not module and name not in _SCRIPTS:
+            if _holds_users_code(module):
+                yield name
+            else:
+                _library_modules[name] = module
 
 
 def _holds_users_code(module: object) -> bool:

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-_SYSTEM_FOLDERS = ("bin", "sbin", "lib", "lib64", "libexec", "share", "include", "etc")
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/bin", "/sbin", "/lib", "/lib64")
+_IN_A_PREFIX = ("bin", "sbin", "lib", "lib64", "libexec", "share", "include", "etc")
 # Numbers and hashes, by which the files that a model writes at different points differ.
 _COUNTER = re.compile(r"[0-9a-f]{8,}|-?\d+(\.\d+)?(e[-+]?\d+)?")
 # With more written files of one shape, every file of that shape is taken for the model's own.
@@ -48,11 +49,11 @@ def is_users_module(module: Any) -> bool:
 
 @cache
 def _system_prefixes() -> tuple[str, ...]:
-    roots = ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)
-    folders = [Path(root, name) for root in roots for name in _SYSTEM_FOLDERS]
-    return tuple(
-        f"{folder}/" for folder in ("/proc", "/sys", "/dev", *folders, *_library_folders())
-    )
+    prefixes = ("/usr", "/usr/local", sys.base_prefix)
+    installed = [Path(prefix, name) for prefix in prefixes for name in _IN_A_PREFIX]
+    # Of a virtual environment only the programs, since it may be the project's own folder.
+    folders = (*_SYSTEM_FOLDERS, *installed, Path(sys.prefix, "bin"), *_library_folders())
+    return tuple(f"{folder}/" for folder in folders)
 
 
 def is_users_data(path: str) -> bool:

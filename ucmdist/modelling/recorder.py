@@ -91,9 +91,7 @@ class Recorder:
         if self._is_own(path):
             return
         if not self.knows(path):
-            found = signature(path)
-            since = max(self._unseen_writes_since, min(each.began for each in self._current()))
-            if found and changed_at(found) > since - _CLOCK_LAG and path not in self._declared:
+            if self._is_written_unseen(path) and path not in self._declared:
                 self._states[path] = UPDATED
                 return
             self._real_paths[os.path.realpath(path)] = self._real_paths[path] = path
@@ -129,7 +127,9 @@ class Recorder:
 
     def run_unseen(self, _: str) -> None:
         """The model starts code whose writes cannot be observed."""
-        self._unseen_writes_since = min(self._unseen_writes_since, time.time())
+        if self._unseen_writes_since == math.inf:
+            time.sleep(2 * _CLOCK_LAG)  # So that no file from before this call looks newer.
+            self._unseen_writes_since = time.time()
 
     def declare(self, path: str) -> None:
         """A file or folder from `files`. It counts in every block, whoever writes it."""
@@ -195,6 +195,11 @@ class Recorder:
         if self._own_folders and not self._own_folders.isdisjoint(map(str, Path(path).parents)):
             self.write(path)
         return any(path in period.written for period in self._current())
+
+    def _is_written_unseen(self, path: str) -> bool:
+        since = max(self._unseen_writes_since, min(each.began for each in self._current()))
+        found = signature(path) if since < math.inf else None
+        return bool(found and since - _CLOCK_LAG < changed_at(found) <= time.time())
 
     def _note(self, path: str, state: str) -> None:
         before = self._states.get(path)
