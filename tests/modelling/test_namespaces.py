@@ -12,10 +12,10 @@ import pytest
 from tests.modelling.projects import model_file, sweep, write
 from tests.tools import cli, load, write_toml
 from ucmdist.engine.replay import replay_point
-from ucmdist.sweep.build import open_sweep
-from ucmdist.sweep.spec import SweepSpec
 from ucmdist.modelling import turns
 from ucmdist.modelling.namespace import Namespace
+from ucmdist.sweep.build import open_sweep
+from ucmdist.sweep.spec import SweepSpec
 
 READ = "np.loadtxt('J.txt')"
 

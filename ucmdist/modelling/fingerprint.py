@@ -4,36 +4,25 @@ Equal code and values give equal digests in any process, whether or not the mode
 """
 
 import hashlib
-import random
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import Enum
-from functools import cached_property
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from ucmdist.modelling import bytecode
 from ucmdist.modelling.contents import digest
 from ucmdist.modelling.live import (
-    LRU_CACHE,
-    fixed_signatures,
-    is_jitted,
     is_users_python,
     library_name,
 )
+from ucmdist.modelling.object_state import Named, closure, object_state, singleton_name
 from ucmdist.modelling.record import Model
 
-GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
-
 _PLAIN = (type(None), bool, int, float, complex, bytes, type(...))
-# NumPy takes 128 bits from the system for a generator that is given no seed.
-_LARGEST_CHOSEN_SEED = 2**96
 _MOST_CACHED = 1000
 # What Python adds to a class or module by itself, some of it only once that has been used.
 _BOOKKEEPING = {
@@ -81,16 +70,6 @@ def _summary(value: Any, fillings: bytecode.Fillings) -> str:
     return digest("".join(part for part in parts if not part.startswith("/")).encode())
 
 
-def chosen_seed(generator: Any) -> Any:
-    """The seed that a generator was made with, if it was given one and remembers it."""
-    sequence = getattr(getattr(generator, "bit_generator", generator), "seed_seq", None)
-    if not isinstance(sequence, np.random.SeedSequence):
-        return None
-    entropy = sequence.entropy
-    unseeded = isinstance(entropy, int) and entropy >= _LARGEST_CHOSEN_SEED
-    return None if unseeded else (entropy, sequence.spawn_key)
-
-
 class _Walk:
     def __init__(self, roots: Mapping[str, Any], fillings: bytecode.Fillings) -> None:
         self.found = Fingerprint()
@@ -109,9 +88,9 @@ class _Walk:
             if isinstance(thing, FunctionType):
                 self._read_function(thing)
             elif isinstance(thing, ModuleType):
-                self._note(thing.__name__, _Named(vars(thing)))
+                self._note(thing.__name__, Named(vars(thing)))
             else:
-                self._note(thing.__qualname__, (type(thing), thing.__bases__, _Named(vars(thing))))
+                self._note(thing.__qualname__, (type(thing), thing.__bases__, Named(vars(thing))))
 
     def _note(self, name: str, value: Any) -> None:
         parts, self._paths = self.found.parts, []
@@ -130,8 +109,8 @@ class _Walk:
         positional = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
         defaults |= function.__kwdefaults__ or {}
-        self._note(_name(function), (code, _Named(defaults), _Named(vars(function))))
-        visible = function.__globals__ | _closure(function)
+        self._note(_name(function), (code, Named(defaults), Named(vars(function))))
+        visible = function.__globals__ | closure(function)
         for name, *attributes in bytecode.used_names(code):
             if name not in visible:
                 continue
@@ -142,7 +121,7 @@ class _Walk:
                 value = vars(value)[name]
             if (name, id(value)) not in self._noted:
                 self._noted.add((name, id(value)))
-                self._note(name, _Named({name: value}, everything=True))
+                self._note(name, Named({name: value}, everything=True))
 
     def _text(self, value: Any) -> str:
         kind = type(value)
@@ -167,7 +146,7 @@ class _Walk:
 
     def _words(self, value: Any) -> Iterator[str]:
         kind = type(value)
-        if kind is _Named:
+        if kind is Named:
             yield from self._named(value)
         elif kind in (tuple, list):
             yield from (kind.__name__, *map(self._text, value))
@@ -186,10 +165,10 @@ class _Walk:
             yield library_name(value) or self._label(value)
         elif kind is FunctionType and not _is_in_library(value):
             yield self._label(value)
-        elif name := library_name(value) or _singleton_name(value):
+        elif name := library_name(value) or singleton_name(value):
             yield name
         else:
-            yield self._text(_essence(value))
+            yield self._text(object_state(value))
 
     def _code(self, code: CodeType) -> Iterator[str]:
         arguments = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
@@ -200,7 +179,7 @@ class _Walk:
             yield operation
             yield repr(argument) if isinstance(argument, str) else self._text(argument)
 
-    def _named(self, named: "_Named") -> Iterator[str]:
+    def _named(self, named: Named) -> Iterator[str]:
         fillings = self._fillings
         for name, value in sorted(named.values.items()):
             if name in fillings.tallies or (name in _BOOKKEEPING and not named.everything):
@@ -225,25 +204,8 @@ class _Walk:
         return self._labels[id(thing)]
 
 
-@dataclass
-class _Named:
-    """Variables or attributes. Their names tell which are caches, as does `lazy`."""
-
-    values: Mapping[str, Any]
-    everything: bool = False
-    lazy: frozenset[str] = frozenset()
-
-
 def _name(thing: Any) -> str:
     return thing.__name__ if isinstance(thing, ModuleType) else thing.__qualname__
-
-
-def _closure(function: FunctionType) -> dict[str, Any]:
-    found = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # The variable has no value yet.
-            found[name] = cell.cell_contents
-    return found
 
 
 def _is_users_package(value: Any) -> bool:
@@ -259,71 +221,3 @@ def _is_in_library(function: FunctionType) -> bool:
     """By its globals, since a decorator copies the user's module name onto its own wrapper."""
     home = sys.modules.get(function.__globals__.get("__name__", ""))
     return bool(home and vars(home) is function.__globals__ and not _is_users_package(home))
-
-
-def _singleton_name(value: Any) -> str | None:
-    """For an object such as `scipy.stats.norm`, which a library keeps beside its class."""
-    if (name := library_name(type(value))) is None or name.startswith(("builtins.", "numpy.")):
-        return None
-    home = vars(sys.modules[type(value).__module__])
-    return next((f"{name} {key}" for key, each in list(home.items()) if each is value), None)
-
-
-def _essence(value: Any) -> Any:
-    """What decides how an object acts: mostly what pickle would keep of it."""
-    kind = type(value)
-    package = kind.__module__.partition(".")[0]
-    if isinstance(value, GENERATORS):
-        return kind, chosen_seed(value)
-    if kind is Model:
-        return value.function
-    if kind is LRU_CACHE:
-        return value.__wrapped__
-    if kind is cached_property:
-        return value.func
-    if kind is FunctionType:  # A library has made it for the user, as a decorator does.
-        return value.__code__.co_qualname, _without_caches(_closure(value)), value.__defaults__
-    if package == "numba" and hasattr(value, "__wrapped__"):
-        signatures = str(fixed_signatures(value)) if is_jitted(value) else ""
-        return value.__wrapped__, sorted(getattr(value, "targetoptions", {}).items()), signatures
-    if isinstance(value, Enum):
-        return kind, value.name, value.value
-    if package == "pandas" and kind.__name__ in ("DataFrame", "Series"):
-        columns = value.items() if value.ndim == 2 else [(value.name, value)]
-        return value.index.to_numpy(), [(name, column.to_numpy()) for name, column in columns]
-    if package == "xarray" and hasattr(value, "to_dict"):
-        return value.compute().to_dict(data="array")
-    return _reduced(value)
-
-
-def _reduced(value: Any) -> Any:
-    kind = type(value)
-    try:
-        reducer = cloudpickle.Pickler.dispatch_table.get(kind)
-        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
-    except TypeError:  # Such as a lock, which the workers get afresh.
-        return kind.__qualname__
-    if isinstance(reduced, str):
-        return reduced
-    make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-    if (
-        type(state) is tuple
-        and len(state) == 2
-        and type(state[1]) is dict
-        and not library_name(kind)
-    ):
-        state = (state[0] or {}) | state[1]  # The second part has the slots.
-    if type(state) is dict and all(type(name) is str for name in state):
-        lazy = {name for name in state if isinstance(getattr(kind, name, None), cached_property)}
-        state = (
-            _without_caches(state) if library_name(kind) else _Named(state, lazy=frozenset(lazy))
-        )
-    elif state is None and not library_name(kind):
-        state = _Named({})
-    return make, arguments, state, items and list(items), pairs and list(pairs)
-
-
-def _without_caches(state: dict[str, Any]) -> "_Named":
-    """Libraries remember things as they are used, as SciPy does in `_has_sorted_indices`."""
-    kept = [name for name in state if "cache" not in name and not name.startswith("_has_")]
-    return _Named({name: state[name] for name in kept if name != "_ufunc"})

@@ -16,8 +16,8 @@ from typing import Any
 import cloudpickle
 
 from ucmdist.modelling.contents import digest
-from ucmdist.modelling.fingerprint import GENERATORS, chosen_seed
 from ucmdist.modelling.imports import find_module
+from ucmdist.modelling.object_state import GENERATORS, chosen_seed
 from ucmdist.modelling.paths import is_users, is_users_module
 from ucmdist.modelling.record import Model
 
