@@ -1,12 +1,10 @@
-"""Numba's two global generators, which Python code can reach only through a private module.
-
-A public `@njit` function could seed them, but not tell whether they were drawn from.
-"""
+"""All that ucmdist needs of Numba and that has no public form. Importing this imports no Numba."""
 
 import ctypes
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 _WORDS = 624
 _FIRST_WORD_AFTER_SEEDING = 0x80000000
@@ -26,7 +24,10 @@ class _State(ctypes.Structure):
 
 @dataclass(frozen=True)
 class NumbaGenerator:
-    """One of the generators of the thread that made this object. Each thread has its own."""
+    """One of the generators of the thread that made this object. Each thread has its own.
+
+    A public `@njit` function could seed it, but not tell whether it was drawn from.
+    """
 
     address: int
     _seed: Callable[[int, bytes], None]
@@ -57,3 +58,35 @@ def numba_generators() -> dict[str, NumbaGenerator]:
         "numba.numpy": NumbaGenerator(helpers.rnd_get_np_state_ptr(), helpers.rnd_seed),
         "numba.random": NumbaGenerator(helpers.rnd_get_py_state_ptr(), helpers.rnd_seed),
     }
+
+
+def runtime(used: bool) -> dict[str, Any]:
+    """The option of `njit` that says whether compiled code allocates and counts references."""
+    return {"_nrt": used}
+
+
+def element_pointer(
+    context: Any, builder: Any, array_type: Any, array: Any, indices: Sequence[Any]
+) -> Any:
+    """In an intrinsic, the address of `array[indices]`, with no check and no wrapping around."""
+    from numba.core import cgutils
+
+    contents = context.make_array(array_type)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, array_type, contents, indices)
+
+
+def load_without_compiler(kernel: Any) -> Any:
+    """Let a kernel that needs no runtime come from the cache without starting Numba's compiler.
+
+    Before it reads its cache, Numba loads its runtime, its whole compiler and SciPy's BLAS, which
+    costs every worker 0.4 s and 45 MB. If Numba's internals differ, it just does so.
+    """
+
+    def enable_caching() -> None:
+        type(kernel).enable_caching(kernel)
+        cache: Any = getattr(kernel, "_cache", None)
+        if hasattr(cache, "_load_overload"):
+            cache.load_overload = cache._load_overload
+
+    kernel.enable_caching = enable_caching
+    return kernel
