@@ -1,6 +1,8 @@
 """Generators that a model is not given: each point and sample has its own streams in them too."""
 
+import copy
 import ctypes
+import gc
 import hashlib
 import multiprocessing
 import pickle
@@ -9,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -95,6 +98,9 @@ DRAWS = {
     "default": lambda rng=np.random.default_rng(1): rng.random(),  # noqa: B008
     "new Generator": lambda: np.random.default_rng().random(),
     "new RandomState": lambda: np.random.RandomState().random(),
+    "new and copied": lambda: copy.deepcopy(np.random.default_rng()).random(),
+    "new, several": lambda: sum(np.random.default_rng().random() for _ in range(3)),
+    "reseeded from the system": lambda: np.random.seed() or np.random.random(),
     "new Random": lambda: random.Random().random(),
 }
 each_way = pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
@@ -274,9 +280,20 @@ def test_drawing_from_rng_is_not_drawing_from_another_generator():
     assert not compute(model_of(lambda x, rng: rng.random()), {"x": range(10)}).drew
 
 
-def test_a_vectorised_model_that_draws_nothing_keeps_its_batch():
+@pytest.mark.parametrize(
+    "own",
+    [
+        lambda: 0,
+        lambda: np.random.RandomState(42).random(),
+        lambda: np.random.default_rng(42).random(),
+        lambda: random.Random(42).random(),
+        lambda: copy.deepcopy(np.random.default_rng(42)).random(),
+    ],
+)
+def test_a_vectorised_model_that_seeds_all_that_it_makes_keeps_its_batch(own):
     sizes = []
-    compute(model_of(lambda x: sizes.append(len(x)) or x, vectorized=True), {"x": range(500)})
+    model = model_of(lambda x: sizes.append(len(x)) or x + own(), vectorized=True)
+    assert not compute(model, {"x": range(500)}).drew
     assert sizes == [500]
 
 
@@ -325,6 +342,18 @@ def test_processes_that_a_point_forks_make_generators_of_their_own():
     assert alone(function, {"x": [1]}) == [2]
 
 
+def test_generators_that_a_point_makes_in_a_loop_differ():
+    def function(x):
+        draws = set()
+        for _ in range(3):
+            rng = np.random.default_rng()
+            np.random.seed()
+            draws |= {rng.random(), np.random.random()}
+        return len(draws)
+
+    assert alone(function, {"x": [1]}) == [6]
+
+
 def test_a_model_may_compute_another():
     inner = model_of(lambda x: np.random.random())
 
@@ -353,6 +382,17 @@ def test_a_global_generator_of_another_kind_is_seeded_and_put_back():
     finally:
         np.random.set_bit_generator(usual)
     assert found[0] == found[2] != found[1]
+
+
+def test_a_model_that_has_been_computed_can_be_freed():
+    def computed():
+        model = model_of(lambda x: len(model.outputs))
+        compute(model, {"x": 1})
+        return weakref.ref(model)
+
+    reference = computed()
+    gc.collect()
+    assert reference() is None
 
 
 def test_what_an_import_draws_is_the_same_every_time():
@@ -436,3 +476,28 @@ def test_worker_processes_threads_and_replay_agree(run):
     assert run("s.toml")[list("abcd")].to_array().values.tolist() == values.tolist()
     replayed = cli("replay", "s.toml", "x=77", "--out", "two.zarr")
     assert all(repr(value) in replayed for value in values[:, 77].tolist())
+
+
+HELPER = "import numpy as np\nRNG = np.random.default_rng(1)\n"
+LAZY = """
+import numpy as np, ucmdist
+
+COUPLING = np.random.random()
+
+@ucmdist.model(outputs=["y", "coupling"])
+def f(x: int):
+    import noise_helper
+    return noise_helper.RNG.random(), COUPLING
+"""
+
+
+def test_draws_on_import_and_in_a_module_that_a_point_imports(run):
+    Path("noise_helper.py").write_text(HELPER)
+    Path("lazy.py").write_text(LAZY)
+    one, other = (
+        run({"model": "lazy.py:f", "parameters": {"x": xs}}, out=f"{xs[0]}.zarr")
+        for xs in ([1, 2, 3], [3, 4])
+    )
+    assert one.y.sel(x=3) == other.y.sel(x=3)
+    assert len({*one.y.values, *other.y.values}) == 4
+    assert len({*one.coupling.values, *other.coupling.values}) == 1

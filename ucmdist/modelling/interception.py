@@ -5,22 +5,52 @@ such as Dask's, are kept from drawing from the stream that `random` holds for a 
 """
 
 import random
+import secrets
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from ucmdist.modelling.generators import PYTHON_GLOBAL
 from ucmdist.modelling.reachable import is_users_file
+from ucmdist.modelling.streams import StreamKey
+
+
+@dataclass
+class NewGenerators:
+    """The seeds of the generators that some calls of a model make, and how many were used."""
+
+    key: StreamKey | None
+    made: int = 0
+    used: int = 0
+
+    def next_seed(self) -> int:
+        self.made, self.used = self.made + 1, self.used + 1
+        return self.key.entropy(f"new.{self.made - 1}") if self.key else secrets.randbits(256)
 
 
 class _Thread(threading.local):
-    entropy: Callable[[], int] | None = None
-    """While this thread computes points: the seed of the next generator that they make."""
+    new: NewGenerators | None = None
+    """Set while this thread computes points."""
+
+
+class _NumpySeed(int):
+    """Notices if NumPy drops it within the call that asked for it, as `RandomState(42)` does."""
+
+    new: NewGenerators
+    asked_at: tuple[int, int]
+
+    def __del__(self) -> None:
+        self.new.used -= _place(sys._getframe().f_back) == self.asked_at
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return int, (int(self),)
 
 
 this_thread = _Thread()
@@ -41,21 +71,30 @@ def intercepted() -> Iterator[None]:
     try:
         yield
     finally:
-        del vars(PYTHON_GLOBAL)["random"], vars(PYTHON_GLOBAL)["getrandbits"]
+        for name in ("random", "getrandbits"):
+            vars(PYTHON_GLOBAL).pop(name, None)
         random.Random.__init__ = _random_init  # type: ignore[method-assign]
         _NUMPY_SEEDING.randbits = _system_bits
 
 
 def _numpy_entropy(bits: int) -> int:
-    if this_thread.entropy is None or _importing_a_library():
+    new, caller = this_thread.new, sys._getframe(1)
+    copying = caller.f_globals.get("__name__") == "numpy.random._pickle"
+    if new is None or copying or _importing_a_library():
         return _system_bits(bits)
-    return this_thread.entropy() % 2**bits
+    seed = _NumpySeed(new.next_seed() % 2**bits)
+    seed.new, seed.asked_at = new, _place(caller)
+    return seed
+
+
+def _place(frame: FrameType | None) -> tuple[int, int]:
+    return id(frame), frame.f_lasti if frame else 0
 
 
 def _python_entropy(self: random.Random, x: Any = None) -> None:
     # Libraries make one for names that must differ between runs, as `tempfile` does.
-    if x is None and this_thread.entropy and is_users_file(sys._getframe(1).f_code.co_filename):
-        x = this_thread.entropy()
+    if x is None and this_thread.new and is_users_file(sys._getframe(1).f_code.co_filename):
+        x = this_thread.new.next_seed()
     _random_init(self, x)
 
 
@@ -78,7 +117,7 @@ def _getrandbits(bits: int) -> int:
 
 def _is_bystander() -> bool:
     """Whether a library draws in a thread that computes no point."""
-    if this_thread.entropy:
+    if this_thread.new:
         return False
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(2)))
     return not is_users_file(next((file for file in files if file != random.__file__), __file__))

@@ -6,7 +6,6 @@ Points that turn out to have drawn without streams of their own are computed aga
 """
 
 import os
-import secrets
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -14,10 +13,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from ucmdist.modelling.generators import GLOBALS, Seedable
-from ucmdist.modelling.interception import intercepted, this_thread
+from ucmdist.modelling.interception import NewGenerators, intercepted, this_thread
 from ucmdist.modelling.numba_internals import numba_generators
 from ucmdist.modelling.reachable import process_generators
 from ucmdist.modelling.record import Model
@@ -33,8 +32,11 @@ _FIRST_CALL_SECONDS = 0.5  # How long other threads wait to see whether a model'
 class Usage:
     """What this process has seen of one model's use of random generators."""
 
-    function: Any
+    model: Callable[[], Model | None]
+    """A weak reference, so that a worker that serves many runs can forget their models."""
     generators: dict[str, Seedable]
+    modules: int = 0
+    """How many were imported when `generators` was last searched for after a call."""
     calls: int = 0
     slow: bool = False
     draws: bool = False
@@ -45,6 +47,12 @@ class Usage:
     def worth_seeding(self) -> bool:
         return self.draws or self.slow or self.calls < _SEEDED_CALLS
 
+    def search_again(self, modules_before: int) -> None:
+        """After calls: a first one, or one that imported something, may have made a generator."""
+        modules = len(sys.modules)
+        if (model := self.model()) and not modules == modules_before == self.modules:
+            self.generators, self.modules = process_generators(model.function), modules
+
 
 _usages: WeakKeyDictionary[Model, Usage] = WeakKeyDictionary()
 
@@ -52,7 +60,7 @@ _usages: WeakKeyDictionary[Model, Usage] = WeakKeyDictionary()
 def usage_of(model: Model) -> Usage:
     """The one record of the model, which all threads share."""
     if model not in _usages:
-        _usages.setdefault(model, Usage(model.function, process_generators(model.function)))
+        _usages.setdefault(model, Usage(ref(model), process_generators(model.function)))
     return _usages[model]
 
 
@@ -148,7 +156,7 @@ _shared = _SharedGenerators()
 def _leave_the_point() -> None:
     """Processes that a point forks would all make the same generators, if they took its seeds."""
     global _shared
-    _shared, this_thread.entropy = _SharedGenerators(), None
+    _shared, this_thread.new = _SharedGenerators(), None
 
 
 os.register_at_fork(after_in_child=_leave_the_point)
@@ -164,11 +172,10 @@ def watched(usage: Usage, key: StreamKey | None, alone: bool = False) -> Iterato
         alone: Wait until no other thread computes a point, so that the seeding is sure to hold.
     """
     watch = Watch()
-    if this_thread.entropy:  # A model that computes another one lends it its own streams.
+    if this_thread.new:  # A model that computes another one lends it its own streams.
         yield watch
         return
-    first, modules = not usage.calls, len(sys.modules)
-    made: list[int] = []
+    modules, new = len(sys.modules), NewGenerators(key)
     own = numba_generators()
     originals = before = {each: each.state() for each in own.values()}
     access = _shared.acquire(usage, key, alone)
@@ -177,33 +184,25 @@ def watched(usage: Usage, key: StreamKey | None, alone: bool = False) -> Iterato
             for name, generator in own.items():
                 generator.seed(key.entropy(name))
             before = {each: each.state() for each in own.values()}
-        this_thread.entropy = _entropy_of(key, made)
+        this_thread.new = new
         yield watch
     finally:
-        this_thread.entropy = None
-        drew_own = bool(made) or any(each.state() != state for each, state in before.items())
+        this_thread.new = None
+        drew_shared = _shared.release(access, usage)  # First, since Ctrl-C must not leave it held.
+        drew_own = new.used > 0 or any(each.state() != state for each, state in before.items())
         for generator, state in originals.items():
             generator.restore(state)
-        drew_shared = _shared.release(access, usage)
-    unseen = (first or len(sys.modules) != modules) and _found_more(usage, access, own)
+    usage.search_again(modules)
+    unseen = _has_new_generators(usage, access, own)
     watch.drew = drew_own or drew_shared
     usage.draws |= drew_own or usage.draws_shared
     had_shared = access.seeded and not access.overlapped
     watch.repeat = unseen or (drew_own and not key) or (drew_shared and not had_shared)
 
 
-def _entropy_of(key: StreamKey | None, made: list[int]) -> Callable[[], int]:
-    def next_entropy() -> int:
-        made.append(key.entropy(f"new.{len(made)}") if key else secrets.randbits(256))
-        return made[-1]
-
-    return next_entropy
-
-
-def _found_more(usage: Usage, access: _Access, own: dict[str, Any]) -> bool:
-    """Whether the calls brought in a generator that they may have drawn from, as by an import."""
-    usage.generators = process_generators(usage.function)
-    numba = [each for name, each in numba_generators().items() if name not in own]
+def _has_new_generators(usage: Usage, access: _Access, own: dict[str, Any]) -> bool:
+    """Whether a generator has appeared during the calls, and they may have drawn from it."""
+    numba = [] if own else numba_generators().values()
     held = [each for each in usage.generators.values() if each not in access.before]
     return bool(held) or not all(each.unused for each in numba)
 
@@ -211,5 +210,5 @@ def _found_more(usage: Usage, access: _Access, own: dict[str, Any]) -> bool:
 @contextmanager
 def seeded_import() -> Iterator[None]:
     """Around the import of a model's code, so that what it draws is the same in every process."""
-    with watched(Usage(None, GLOBALS, calls=1), StreamKey(0, 0, {})):
+    with watched(Usage(lambda: None, GLOBALS, calls=1), StreamKey(0, 0, {})):
         yield

@@ -66,9 +66,8 @@ def _written_by_ucmdist(header: list[str], cells: Cells, model: Model) -> bool:
     """A CSV file has no place for a signature, so each kind of export is known by its columns."""
     # An export's own column takes an underscore where the user has its name.
     own = {title.rstrip("_"): at for at, title in enumerate(header) if not model.parameter(title)}
-    if any(
-        marks <= {title.rstrip("_") for title in header} and marks & own.keys() for marks in _MARKS
-    ):
+    titles = {title.rstrip("_") for title in header}
+    if any(marks <= titles and not marks.isdisjoint(own) for marks in _MARKS):
         return True
     if any(map(_ENTRY.fullmatch, own)):  # Intersections have a column for each level.
         return True

@@ -22,6 +22,7 @@ class Embedding:
     def __init__(
         self, model: Model, inner: Grid, outer: Grid, positions: Mapping[str, Points]
     ) -> None:
+        self.positions = positions
         strides = {name: int(np.prod(inner.shape[i + 1 :])) for i, name in enumerate(inner.axes)}
         self._axes = [
             (outer.along(name, positions[name]), outer.applies(model, name), strides.get(name, 0))

@@ -8,19 +8,15 @@ from numpy.typing import NDArray
 
 from ucmdist.errors import InputError
 from ucmdist.modelling import Model
+from ucmdist.modelling.record import _STORE_NAMES
 from ucmdist.modelling.returns import EXACT_INTEGERS
 from ucmdist.sweep.values import shown, texts
-
-_STORE_NAMES = ("status", "sample", "case", "ucmdist")
 
 
 def is_free(name: str, model: Model) -> bool:
     """Whether a store of the model has no other use for this name."""
-    return not model.parameter(name) and name not in {
-        *model.outputs,
-        *model.dimensions,
-        *_STORE_NAMES,
-    }
+    taken = {*model.outputs, *model.dimensions, *_STORE_NAMES}
+    return not model.parameter(name) and name not in taken
 
 
 def check_label_name(name: str, model: Model) -> None:
