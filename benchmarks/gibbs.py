@@ -14,8 +14,8 @@ from time import process_time
 import numba
 import numpy as np
 
+from ucmdist.modelling.numba_internals import runtime
 from ucmdist.physics.simd import bits_of, load
-from ucmdist.physics.simd.internals import runtime
 from ucmdist.physics.ucm.gibbs.chain import Chain, sweep
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
 from ucmdist.physics.ucm.gibbs.network import pivotal, set_fields

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from scipy.optimize import nnls
 
-from ucmdist.physics.simd.internals import runtime
+from ucmdist.modelling.numba_internals import runtime
 from ucmdist.physics.ucm.gibbs.billiard import fly_about_origin
 from ucmdist.physics.ucm.gibbs.chain import Chain, raise_walls, sweep
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import pytest
 
-from ucmdist.physics.simd.internals import runtime
+from ucmdist.modelling.numba_internals import runtime
 
 
 def test_the_runtime_can_be_switched_off():

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
+from ucmdist.modelling.numba_internals import runtime
 from ucmdist.physics.simd import arange, full, load, look_up, store, where
-from ucmdist.physics.simd.internals import runtime
 
 Bits = NDArray[np.uint32]
 Singles = NDArray[np.float32]

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from ucmdist.modelling.numba_internals import load_without_compiler
 from ucmdist.physics.simd import Lanes, full, inlined, lean_kernel, load, store, where
-from ucmdist.physics.simd.internals import load_without_compiler
 from ucmdist.physics.ucm.infinite.matched.branch import (
     ROWS_PER_LAYER,
     Table,
