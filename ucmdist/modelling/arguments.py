@@ -49,18 +49,19 @@ def resolve(model: Model, columns: Columns, count: int) -> dict[str, NDArray[Any
             if parameter.only_when:
                 unused = blank(column.dtype) if parameter.default is None else parameter.default
                 column = np.where(applies(model, name, columns), column, unused)
-            arguments[name] = np.broadcast_to(column, count).copy()
+            arguments[name] = np.empty(count, column.dtype)
+            arguments[name][:] = column
     return arguments
 
 
 def _members(parameter: Parameter, columns: Columns, count: int) -> NDArray[Any]:
     assert parameter.family is not None
     counts = columns[parameter.family.count]
-    members = np.zeros((count, int(counts.max())), parameter.kind)
+    members, fewest = np.zeros((count, int(counts.max())), parameter.kind), int(counts.min())
     for place in range(members.shape[1]):
-        name = parameter.member(place + 1).name
+        name = f"{parameter.family.prefix}_{place + 1}"
         given = columns[name if name in columns else parameter.name]
-        np.copyto(members[:, place], given, where=counts > place)
+        np.copyto(members[:, place], given, where=place < fewest or counts > place)
     return members
 
 

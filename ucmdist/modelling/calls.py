@@ -175,7 +175,7 @@ class VectorizedCalls(Calls):
         ]
         for name, array in arrays.items():
             self.results.values[name][rows][corner(array)] = array
-        self.results.status[rows] = Status.DONE
+        self.results.status[rows] = Status.DONE.value
         for status, reason, which in rejected:
             if which.size:
                 self.results.reject(which, status, Cause(reason, reason))
@@ -183,6 +183,8 @@ class VectorizedCalls(Calls):
     def _output(self, name: str, value: Any, rows: slice, points: Extent) -> NDArray[np.float64]:
         """Where lengths vary, the array may have any width: each point keeps its own length."""
         dims = self.model.outputs[name].dims
+        if not dims and _is_column(value, points):
+            return value
         extents = [
             Extent(dim, int(self._lengths[dim.name][rows].max()), spare=callable(dim.values))
             for dim in dims
@@ -197,9 +199,14 @@ class VectorizedCalls(Calls):
 
 
 def _mask(reason: str, mask: Any, points: Extent) -> NDArray[Any]:
-    if type(mask) is np.ndarray and mask.dtype == bool and mask.shape == (points.length,):
-        return mask
-    return real_array(reason, mask, [points])
+    return mask if _is_column(mask, points) else real_array(reason, mask, [points])
+
+
+def _is_column(value: Any, points: Extent) -> bool:
+    """Whether it is a plain array that needs no check: a float64 or a boolean for each point."""
+    return (
+        type(value) is np.ndarray and value.dtype.char in "d?" and value.shape == (points.length,)
+    )
 
 
 def _positional(model: Model) -> Callable[..., Any]:

@@ -45,7 +45,7 @@ def compute(
         InputError: The model has no such parameter, or its cost, memory or a length fails.
     """
     columns = _with_defaults(model, points)
-    (count,) = np.broadcast_shapes((1,), *(column.shape for column in columns.values()))
+    (count,) = np.broadcast_shapes((1,), *{column.shape for column in columns.values()})
     seeding = seed if isinstance(seed, Seeding) else Seeding(seed)
     kind = VectorizedCalls if model.vectorized else ScalarCalls
     calls, stop_at = kind(model, columns, count, seeding, catch), perf_counter() + seconds
@@ -82,7 +82,7 @@ def _with_defaults(model: Model, points: Mapping[str, ArrayLike]) -> Columns:
     defaults = {p.name: p.default for p in model.parameters.values() if p.default is not None}
     columns = {}
     for name, values in {"sample": 0, **defaults, **points}.items():
-        parameter = model.parameter(name)
+        parameter, _ = model.family_of(name) or (model.parameters.get(name), 0)
         if parameter is None and name != "sample":
             hint = did_you_mean(name, model.parameters)
             raise InputError(f"{model.name} has no parameter {name!r}. {hint}")

@@ -1,6 +1,6 @@
 """Give each point its own streams in the generators that the model was not given.
 
-Seeding them all takes some 70 µs, and threads share most of them. So a model is watched until it
+Seeding them all takes some 80 µs, and threads share most of them. So a model is watched until it
 draws: its points run unseeded and side by side, and the generators are compared afterwards.
 Points that turn out to have drawn without streams of their own are computed again.
 """
