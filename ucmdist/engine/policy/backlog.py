@@ -1,0 +1,110 @@
+"""The points that wait for a worker: retries first, and then the costly points."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ucmdist.engine.policy.blocks import UNTRIED, Block, History, Points
+
+Queue = deque[Block]
+
+
+class Backlog:
+    """Untried points are queued by their cost, to within a factor of two, and others by history.
+
+    Points of like cost keep their order, so that a block fills few chunks of the store.
+    """
+
+    def __init__(self) -> None:
+        self.count = self.untried = 0
+        self.cost = 0.0
+        self._retries: dict[History, Queue] = {}
+        self._by_cost: dict[float, Queue] = {}
+
+    def histories(self) -> list[History]:
+        return list(self._retries)
+
+    def add(self, block: Block, *, first: bool = False) -> None:
+        if not len(block):
+            return
+        self._count(block, +1)
+        if block.history != UNTRIED:
+            self._retries.setdefault(block.history, deque()).append(block)
+            return
+        ranks = np.rint(np.log2(block.costs))
+        for rank in np.unique(ranks).tolist() if np.ptp(ranks) else ranks[:1].tolist():
+            queue = self._by_cost.setdefault(rank, deque())
+            part = block[ranks == rank] if np.ptp(ranks) else block
+            (queue.appendleft if first else queue.append)(part)
+
+    def take(
+        self, allowed: Callable[[History], bool], dearest: float, size: Callable[[Block], int]
+    ) -> Block | None:
+        """The first points whose history is `allowed` and of which none costs over `dearest`.
+
+        `size` says how many to take from the front of a block.
+        """
+        for history, queue in self._queues():
+            if not allowed(history):
+                continue
+            place = next((n for n, block in enumerate(queue) if block.cheapest <= dearest), None)
+            if place is None:
+                continue
+            block = queue[place]
+            del queue[place]
+            if block.costs[0] > dearest:
+                queue.insert(place, block[block.costs > dearest])
+                block = block[block.costs <= dearest]
+            taken = block[: size(block)]
+            if len(taken) < len(block):
+                queue.insert(place, block[len(taken) :])
+            self._count(taken, -1)
+            self._drop_empty_queues()
+            return taken
+        return None
+
+    def pop(self, history: History) -> Points:
+        """Remove all the points that have this history."""
+        blocks = self._retries.pop(history)
+        for block in blocks:
+            self._count(block, -1)
+        return np.concatenate([block.points for block in blocks])
+
+    def remove(self, unwanted: Block) -> list[Points]:
+        """Remove those of the points that wait here, and return them."""
+        found = []
+        for _, queue in self._queues():
+            for block in [queue.popleft() for _ in range(len(queue))]:
+                if (shared := block.shared_with(unwanted)) is not None:
+                    self._count(block[shared], -1)
+                    found.append(block.points[shared])
+                    block = block[~shared]
+                if len(block):
+                    queue.append(block)
+        self._drop_empty_queues()
+        return found
+
+    def spread_over_untried(self, count: int) -> Block:
+        """Remove up to that many untried points, evenly spaced, and return them."""
+        blocks = [block for queue in self._by_cost.values() for block in queue]
+        points = np.concatenate([np.empty(0, np.int64), *(block.points for block in blocks)])
+        costs = np.concatenate([np.empty(0), *(block.costs for block in blocks)])
+        rows = np.linspace(len(points) - 1, 0, min(count, len(points))).astype(int)
+        chosen = Block(points, costs)[rows]
+        self.remove(chosen)
+        return chosen
+
+    def _queues(self) -> Iterator[tuple[History, Queue]]:
+        yield from self._retries.items()
+        for rank in sorted(self._by_cost, reverse=True):
+            yield UNTRIED, self._by_cost[rank]
+
+    def _count(self, block: Block, sign: int) -> None:
+        self.count += sign * len(block)
+        self.untried += sign * len(block) * (block.history == UNTRIED)
+        self.cost = max(0.0, self.cost + sign * float(block.costs.sum()))
+
+    def _drop_empty_queues(self) -> None:
+        self._retries = {key: queue for key, queue in self._retries.items() if queue}
+        self._by_cost = {key: queue for key, queue in self._by_cost.items() if queue}

@@ -1,0 +1,116 @@
+"""Whether a failure is the fault of a point or of a host.
+
+A host is *proven* once it has finished a point. A point is blamed when it has failed on a proven
+host, and on a second host if there is one. A host is blamed when points that failed on it have
+succeeded elsewhere.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from ucmdist.engine.policy.blocks import Failure
+from ucmdist.engine.policy.messages import Exclude
+
+EXCEPTION, CRASH, DISAPPEARANCE = 1.0, 0.5, 0.25
+"""The weights of failures. A process may be killed from outside, and a worker more easily still."""
+
+STRIKES = 3
+"""So many faults of a host in a row are no accident."""
+HOSTS_IF_NONE_PROVEN = 3
+"""What fails on so many hosts, while nothing succeeds, is not the fault of those hosts."""
+_FAILURES_BEFORE_PAUSE = 64
+"""After so many failed tasks in a row, a host gets no new points until those are explained."""
+
+
+class Hosts:
+    """`live` counts the workers on each host. `known` are all that there can be, or None."""
+
+    def __init__(self) -> None:
+        self.live: Counter[str] = Counter()
+        self.known: frozenset[str] | None = None
+        self.proven: set[str] = set()
+        self.excluded: dict[str, str] = {}
+        self.crashing: set[str] = set()
+        self._failures_in_a_row: Counter[str] = Counter()
+        self._faults_in_a_row: Counter[str] = Counter()
+
+    def join(self, host: str) -> None:
+        self.live[host] += 1
+        if self.known is not None and host not in self.known:
+            self.known = None
+
+    def leave(self, host: str) -> None:
+        self.live -= Counter([host])
+
+    def has_other_than(self, hosts: Collection[str]) -> bool:
+        return self.known is None or bool(self.known - {*hosts, *self.excluded})
+
+    def succeeded(self, host: str, earlier: Iterable[Failure]) -> list[Exclude]:
+        """A task has finished points here, after those `earlier` failures of the same points."""
+        self.proven.add(host)
+        self.crashing.discard(host)
+        del self._failures_in_a_row[host], self._faults_in_a_row[host]
+        elsewhere = {each.host: each.cause.message for each in earlier if each.host != host}
+        return [
+            excluded
+            for other, cause in elsewhere.items()
+            if self._failures_in_a_row[other]
+            for excluded in self.at_fault(other, f"points that work elsewhere fail there: {cause}")
+        ]
+
+    def failed(self, host: str) -> None:
+        """A task has failed here at every point, through the fault of the host or of the points."""
+        self._failures_in_a_row[host] += 1
+
+    def acquit(self, failures: Iterable[Failure]) -> None:
+        """These failures have turned out to be the fault of their points."""
+        for failure in failures:
+            self.crashing.discard(failure.host)
+            del self._failures_in_a_row[failure.host]
+
+    def at_fault(self, host: str, reason: str, strikes: int = STRIKES) -> list[Exclude]:
+        self._faults_in_a_row[host] += 1
+        if self._faults_in_a_row[host] < strikes or host in self.excluded:
+            return []
+        self.excluded[host] = reason
+        return [Exclude(host, reason)]
+
+    def failing_too_long(self) -> set[str]:
+        counts = self._failures_in_a_row.items()
+        return {host for host, count in counts if count >= _FAILURES_BEFORE_PAUSE}
+
+    def to_avoid(
+        self, failures: Iterable[Failure], *, can_prove: bool, can_wait: bool
+    ) -> frozenset[str] | None:
+        """The hosts on which another attempt would show nothing; None if the points are to blame.
+
+        `can_prove` says that other points are left by which a host might prove itself, and
+        `can_wait` that it is worth waiting for a job on another host.
+        """
+        failures = [failure for failure in failures if failure.host not in self.excluded]
+        tried = frozenset(failure.host for failure in failures)
+        proven = tried & self.proven
+        if len(proven) < 2 and self._needs_another_host(tried, can_prove, can_wait):
+            return tried
+        weights = dict.fromkeys(tried, 0.0)
+        for failure in failures:
+            weights[failure.host] += failure.weight
+        if proven:
+            return None if sum(weights[host] for host in proven) >= 1 else tried - proven
+        # Any of these hosts may be a bad one, so each has to be sure by itself.
+        sure = frozenset(host for host, weight in weights.items() if weight >= 1)
+        return None if len(sure) >= max(1, min(len(tried), HOSTS_IF_NONE_PROVEN)) else sure
+
+    def _needs_another_host(self, tried: frozenset[str], can_prove: bool, can_wait: bool) -> bool:
+        untried = self.live.keys() - tried - self.excluded.keys()
+        if not self.proven.isdisjoint(untried):
+            return True
+        if not self.proven.isdisjoint(tried):
+            healthy = all(self._failures_in_a_row[host] < STRIKES for host in tried)
+            worth_it = can_wait or not healthy or bool(untried)
+            return len(tried) < 2 and self.has_other_than(tried) and worth_it
+        if any(not self._failures_in_a_row[host] for host in untried):
+            return True
+        if self.has_other_than(tried):
+            return can_prove or len(tried) < HOSTS_IF_NONE_PROVEN
+        return can_prove and len(tried) > 1

@@ -1,0 +1,187 @@
+"""Where each point is: unread, waiting, running or ended. Every event about points lands here."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ucmdist.engine.policy import blame
+from ucmdist.engine.policy.backlog import Backlog
+from ucmdist.engine.policy.blame import Hosts
+from ucmdist.engine.policy.blocks import Block, Failure, Points
+from ucmdist.engine.policy.messages import (
+    Decision,
+    Ending,
+    Fail,
+    HostFailed,
+    Keep,
+    Retry,
+    RunningTask,
+    TaskCrashed,
+    TaskFinished,
+    WorkerJoined,
+    WorkerLeft,
+)
+from ucmdist.engine.policy.pace import Pace
+from ucmdist.engine.policy.probes import Probes
+from ucmdist.engine.policy.workers import Workers
+from ucmdist.modelling import Cause
+
+_PIECES = 16
+"""A block that crashed is split into so many, until one point is left."""
+_THINNING = 4
+"""Tasks that went down together run again with a quarter as many on one worker."""
+
+
+class Ledger:
+    def __init__(self, total: int, point_bytes: int) -> None:
+        self.total = self.unread = total
+        self.ended = 0
+        self.cost_read = self.cost_done = 0.0
+        self.backlog, self.workers = Backlog(), Workers()
+        self.hosts, self.pace, self.probes = Hosts(), Pace(point_bytes), Probes()
+
+    def read(self, block: Block) -> None:
+        self.unread -= len(block)
+        self.cost_read += float(block.costs.sum())
+        self.queue(block)
+
+    def queue(self, block: Block) -> None:
+        if not block.history.probe:
+            self.backlog.add(block)
+            return
+        self.probes.add(block.points)
+        for row in range(len(block)):
+            self.backlog.add(block[row : row + 1])
+
+    def join(self, event: WorkerJoined) -> None:
+        self.forget(event.worker.id)
+        self.workers.update(event.worker)
+        self.hosts.join(event.worker.host)
+        for task in event.running:  # It began before any repetition of it, and so takes over.
+            mine = np.isin(task.block.points, self._withdraw(task.block))
+            self.workers.begin(task)
+            if not mine.all():
+                self.workers.narrow(task, task.block[mine])
+
+    def forget(self, id: str) -> None:
+        """Give a worker's tasks back, with no blame."""
+        if worker := self.workers.by_id.get(id):
+            for task in list(worker.tasks):
+                self._give_back(task)
+            self.hosts.leave(worker.info.host)
+            self.workers.remove(id)
+
+    def finish(self, event: TaskFinished) -> Iterator[Decision]:
+        reached, good = event.reached, np.ones(len(event.reached), bool)
+        for rows in event.failures.values():
+            good[rows] = False
+        task, whole = self._end(event.task)
+        if task is None or not whole:
+            if task:
+                self.backlog.add(task.block, first=True)
+            good &= np.isin(reached.points, self._withdraw(reached[good]))
+        else:
+            self.pace.record(reached, event.seconds, self.workers.slots)
+            self.backlog.add(task.block[len(reached) :], first=True)
+            yield from self._note_outcome(task, event, bool(good.any()))
+        if count := int(good.sum()):
+            self.ended += count
+            self.cost_done += float(reached.costs.sum(where=good))
+            self.probes.model_works = True
+            yield Keep(good)
+
+    def crash(self, event: TaskCrashed) -> Iterator[Decision]:
+        if event.task in self.workers.tasks:
+            yield from self._crashed(event.task, event.detail, blame.CRASH, among=1)
+
+    def leave(self, event: WorkerLeft) -> Iterator[Decision]:
+        if (worker := self.workers.by_id.get(event.worker)) is None:
+            return
+        tasks, host = list(worker.tasks.values()), worker.info.host
+        if event.ending is Ending.WALLTIME:
+            for task in tasks:
+                yield from self._cut_short(task, worker.info.deadline, event.detail)
+        elif event.ending is not Ending.WITHDRAWN:
+            # With points that have taken a worker down before, the host is not the likely cause.
+            if not worker.limits and len(tasks) != 1 and self.hosts.proven - {host}:
+                yield from self.hosts.at_fault(host, f"its worker {event.detail}")
+            weight = blame.CRASH if event.ending is Ending.CRASH else blame.DISAPPEARANCE
+            for task in tasks:
+                yield from self._crashed(task.id, event.detail, weight, among=len(tasks))
+        self.forget(event.worker)
+
+    def host_failed(self, event: HostFailed) -> Iterator[Decision]:
+        self._give_back(event.task)
+        strikes = blame.STRIKES if event.host in self.hosts.proven else 1
+        yield from self.hosts.at_fault(event.host, event.reason, strikes)
+
+    def _end(self, id: str) -> tuple[RunningTask | None, bool]:
+        return self.workers.end(id) if id in self.workers.tasks else (None, False)
+
+    def _give_back(self, id: str) -> None:
+        if task := self._end(id)[0]:
+            self.backlog.add(task.block, first=True)
+
+    def _withdraw(self, block: Block) -> Points:
+        """Take the points from wherever they wait or run. Returns those that had not ended."""
+        found = self.backlog.remove(block) + self.workers.take_away(block)
+        return np.concatenate([np.empty(0, np.int64), *found])
+
+    def _host_of(self, task: RunningTask) -> str:
+        return self.workers.by_id[task.worker].info.host
+
+    def _note_outcome(
+        self, task: RunningTask, event: TaskFinished, any_good: bool
+    ) -> Iterator[Decision]:
+        host = self._host_of(task)
+        if any_good:
+            yield from self.hosts.succeeded(host, task.block.history.failures)
+        elif event.failures:
+            self.hosts.failed(host)
+        for cause, rows in event.failures.items():
+            yield from self._failed(task.block[rows], Failure(host, cause, blame.EXCEPTION))
+
+    def _failed(self, block: Block, failure: Failure) -> Iterator[Decision]:
+        self.probes.failed(block.points, failure.host)
+        if not block.history.failures:
+            self.probes.failures[failure.cause] += len(block)
+            if self.hosts.has_other_than([failure.host]):
+                yield Retry(block.points, failure.cause, failure.host)
+        self.backlog.add(block.noting(failures=(*block.history.failures, failure), probe=False))
+
+    def _crashed(self, id: str, detail: str, weight: float, among: int) -> Iterator[Decision]:
+        """A task has gone down `among` so many, any of which may be the cause."""
+        task, whole = self.workers.end(id)
+        block, host = task.block, self._host_of(task)
+        self.hosts.crashing.add(host)
+        if whole and len(block) == among == 1:
+            self.hosts.failed(host)
+            yield from self._failed(
+                block, Failure(host, Cause(detail, f"its worker {detail}"), weight)
+            )
+            return
+        if among > 1:
+            block = block.noting(concurrency=math.ceil(among / _THINNING))
+        self._split(block)
+
+    def _split(self, block: Block) -> None:
+        """One of its points is the cause of some trouble, and smaller blocks will show which."""
+        size = max(1, math.ceil(len(block) / _PIECES))
+        for first in reversed(range(0, len(block), size)):
+            self.backlog.add(block[first : first + size], first=True)
+
+    def _cut_short(self, task: RunningTask, deadline: float, limit: str) -> Iterator[Decision]:
+        block = self.workers.end(task.id)[0].block
+        if len(block) > 1:
+            self._split(block)
+        elif len(block) and task.whole_walltime:
+            message = f"it does not end within the workers' walltime of {limit}"
+            yield self.fail(block.points, Cause("walltime", message))
+        else:
+            self.backlog.add(block.noting(at_least=deadline - task.started))
+
+    def fail(self, points: Points, cause: Cause) -> Fail:
+        self.ended += len(points)
+        self.probes.ended(points)
+        return Fail(points, cause)

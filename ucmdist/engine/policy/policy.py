@@ -1,0 +1,256 @@
+"""What to do next, given where the points are."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from ucmdist.engine.policy.blame import HOSTS_IF_NONE_PROVEN
+from ucmdist.engine.policy.blocks import UNTRIED, Block, History
+from ucmdist.engine.policy.ledger import Ledger
+from ucmdist.engine.policy.messages import (
+    Decision,
+    Event,
+    GiveUp,
+    HoldJobs,
+    HostFailed,
+    HostsKnown,
+    PointsRead,
+    ReadPoints,
+    Release,
+    RunningTask,
+    Start,
+    TaskCrashed,
+    TaskFinished,
+    Tick,
+    WorkerChanged,
+    WorkerJoined,
+    WorkerLeft,
+)
+from ucmdist.engine.policy.pace import block_seconds
+from ucmdist.engine.policy.probes import PROBES
+from ucmdist.engine.policy.workers import WorkerState
+
+MARGIN = 1.2
+"""A block starts only if this many times its expected time is left of the walltime."""
+WHOLE_WALLTIME = 0.9
+"""A worker with this share of its walltime ahead tries any point, since estimates can be wrong."""
+IDLE_SECONDS = 3.0
+_OVERRUN = 2
+"""A task returns what it has after this many times the usual length of a block."""
+_MOST_WAITING = 2**20
+"""The search for points that fit an idle worker stops here, so that memory stays flat."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`jobs` is the most workers to hold, each with `slots`; 0 for a pool whose size is not ours.
+
+    `patience` is how many seconds failed points wait for a second host once all else is done.
+    """
+
+    jobs: int = 0
+    slots: int = 1
+    patience: float = 120.0
+
+
+class Policy:
+    """For `total` points of `point_bytes` each. `name` makes the ids of its tasks unique.
+
+    It stops a run in which every point fails, unless the store `has_results` from earlier runs.
+    """
+
+    def __init__(
+        self, total: int, point_bytes: int, settings: Settings, name: str, has_results: bool
+    ) -> None:
+        self.ledger = Ledger(total, point_bytes)
+        self._settings, self._has_results = settings, has_results
+        self._task_ids = (f"{name}-{number}" for number in count())
+        self._now = self._busy_at = -math.inf
+        self._avoid: dict[History, frozenset[str]] = {}
+        self._paused: set[str] = set()
+        self._held: HoldJobs | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.ledger.ended == self.ledger.total
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether nothing that waits fits the walltime of workers that will not be replaced."""
+        workers = self.ledger.workers
+        if self._settings.jobs or workers.tasks or self._avoid or not workers.slots:
+            return False
+        limited = all(worker.info.deadline < math.inf for worker in workers)
+        return limited and self._now - self._busy_at > IDLE_SECONDS
+
+    def handle(self, event: Event) -> list[Decision]:
+        ledger = self.ledger
+        match event:
+            case Tick():
+                return list(self._tick(event.now))
+            case TaskFinished():
+                return list(ledger.finish(event))
+            case TaskCrashed():
+                return list(ledger.crash(event))
+            case WorkerLeft():
+                return list(ledger.leave(event))
+            case HostFailed():
+                return list(ledger.host_failed(event))
+            case PointsRead():
+                ledger.read(event.block)
+            case WorkerJoined():
+                ledger.join(event)
+            case WorkerChanged() if event.worker.id in ledger.workers.by_id:
+                ledger.workers.update(event.worker)
+            case HostsKnown():
+                ledger.hosts.known = event.hosts
+        return []
+
+    def _tick(self, now: float) -> Iterator[Decision]:
+        ledger = self.ledger
+        self._now = now
+        if ledger.workers.tasks or (ledger.backlog.untried and not ledger.workers.slots):
+            self._busy_at = now
+        yield from self._judge()
+        if self.finished:
+            return
+        if hopeless := self._why_hopeless():
+            yield hopeless
+            return
+        if ledger.probes.due and self._untried:
+            yield from self._probe()
+            return
+        yield from self._supply()
+        if self._settings.jobs:
+            yield from self._scale()
+
+    @property
+    def _untried(self) -> int:
+        return self.ledger.backlog.untried + self.ledger.unread
+
+    def _judge(self) -> Iterator[Decision]:
+        """Fail the points that are to blame, and note where the others may be tried again."""
+        ledger, hosts = self.ledger, self.ledger.hosts
+        untried = self._untried or any(h.probe for h in ledger.backlog.histories())
+        fails_everywhere = ledger.probes.all_failed(hosts)
+        can_prove = bool(untried) and not fails_everywhere and not hosts.proven
+        can_wait = bool(untried) or self._now - self._busy_at < self._settings.patience
+        self._avoid = {}
+        for history in ledger.backlog.histories():
+            if not history.failures:
+                continue
+            avoid = hosts.to_avoid(history.failures, can_prove=can_prove, can_wait=can_wait)
+            if avoid is not None:
+                self._avoid[history] = avoid
+            elif fails_everywhere and self._untried and not self._has_results:
+                yield self._stop_early()
+                return
+            else:
+                hosts.acquit(history.failures)
+                yield ledger.fail(ledger.backlog.pop(history), history.failures[-1].cause)
+        awaited = set().union(*self._avoid.values())
+        self._paused = hosts.failing_too_long() & awaited
+
+    def _stop_early(self) -> GiveUp:
+        failures = self.ledger.probes.failures
+        return GiveUp(
+            f"Stopped early: {failures.total():,} points from all over the grid have failed, "
+            f"and none has succeeded. Most often: {failures.most_common(1)[0][0].message}"
+        )
+
+    def _why_hopeless(self) -> GiveUp | None:
+        hosts = self.ledger.hosts
+        if not hosts.excluded or hosts.live.keys() - hosts.excluded.keys():
+            return None
+        if hosts.has_other_than([]) and (
+            hosts.proven or len(hosts.excluded) < HOSTS_IF_NONE_PROVEN
+        ):
+            return None
+        *_, reason = hosts.excluded.values()
+        return GiveUp(f"No worker can run on {', '.join(hosts.excluded)}: {reason}")
+
+    def _probe(self) -> Iterator[Decision]:
+        ledger = self.ledger
+        ledger.probes.asked = True
+        from_store = min(ledger.unread, PROBES * ledger.unread // self._untried)
+        ledger.queue(ledger.backlog.spread_over_untried(PROBES - from_store).noting(probe=True))
+        if from_store:
+            yield ReadPoints(probes=from_store)
+
+    def _supply(self) -> Iterator[Decision]:
+        ledger, wanting = self.ledger, False
+        most, workers = self._settings.jobs, ledger.workers
+        # There are too many when a job that has been replaced comes back.
+        surplus = list(workers)[most:] if 0 < most < len(workers.by_id) else ()
+        for worker in list(workers.with_room.values()):
+            if worker in surplus or worker.info.host in ledger.hosts.excluded:
+                continue
+            while worker.has_room and ledger.backlog.count and (start := self._start_on(worker)):
+                yield start
+            wanting |= worker.has_room and worker.info.host not in self._paused
+            if wanting and not ledger.backlog.count:
+                break
+        if wanting and ledger.unread and ledger.backlog.count < _MOST_WAITING:
+            yield ReadPoints()
+
+    def _start_on(self, worker: WorkerState) -> Start | None:
+        ledger, info = self.ledger, worker.info
+        left = info.deadline - self._now
+        whole_walltime = left >= WHOLE_WALLTIME * info.lifetime
+        seconds = math.inf if whole_walltime else left / MARGIN
+        pace = ledger.pace.seconds_per_cost
+
+        def allowed(history: History) -> bool:
+            if history == UNTRIED:
+                return seconds > 0 and info.host not in self._paused
+            return (
+                info.host not in self._avoid.get(history, ())
+                and len(worker.tasks) < history.concurrency
+                and history.at_least < seconds
+            )
+
+        def size(block: Block) -> int:
+            # A crash says something about a host only if it can be pinned on one point.
+            if info.host in ledger.hosts.crashing and ledger.hosts.has_other_than([info.host]):
+                return 1
+            return ledger.pace.size(block, left / MARGIN, self._cost_waiting, ledger.workers.slots)
+
+        block = ledger.backlog.take(allowed, seconds / pace if pace else math.inf, size)
+        if block is None:
+            return None
+        task = RunningTask(next(self._task_ids), block, info.id, self._now, whole_walltime)
+        ledger.workers.begin(task)
+        self._busy_at = self._now
+        return Start(task, min(_OVERRUN * block_seconds(ledger.workers.slots), left / 2))
+
+    @property
+    def _cost_waiting(self) -> float:
+        """The points that are unread are taken to be like those that are read."""
+        ledger = self.ledger
+        usual = ledger.cost_read / (ledger.total - ledger.unread)
+        return ledger.backlog.cost + ledger.unread * usual
+
+    def _scale(self) -> Iterator[Decision]:
+        """A worker that was passed over has no work left, no time left for it, or a bad host."""
+        ledger, most = self.ledger, self._settings.jobs
+        workers = ledger.workers
+        for worker in list(workers.with_room.values()):
+            if not worker.is_needed:
+                worker.idle_since = self._now if worker.idle_since is None else worker.idle_since
+                if self._now - worker.idle_since > IDLE_SECONDS:
+                    ledger.forget(worker.info.id)
+                    yield Release(worker.info.id)
+        waiting = ledger.backlog.count + ledger.unread
+        wanted = min(most, len(workers.by_id) + math.ceil(waiting / self._settings.slots))
+        hold = HoldJobs(wanted, self._hosts_of_no_use().union(ledger.hosts.excluded))
+        if hold != self._held:
+            self._held = hold
+            yield hold
+
+    def _hosts_of_no_use(self) -> frozenset[str]:
+        """Where a new job would not help: failed points hold up the run, and have been there."""
+        for hosts in self._avoid.values():
+            if hosts & self._paused or (hosts and not self._untried):
+                return hosts
+        return frozenset()

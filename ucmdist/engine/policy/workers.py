@@ -1,0 +1,91 @@
+"""The workers that a policy knows, and the tasks that they run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ucmdist.engine.policy.blocks import Block, Points
+from ucmdist.engine.policy.messages import RunningTask, WorkerInfo
+
+
+@dataclass(eq=False)
+class WorkerState:
+    info: WorkerInfo
+    idle_since: float | None = None
+    tasks: dict[str, RunningTask] = field(default_factory=dict)
+    limits: dict[str, float] = field(default_factory=dict)
+    """The `concurrency` of those of its tasks that have one."""
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.tasks) < min([self.info.slots, *self.limits.values()])
+
+    @property
+    def is_needed(self) -> bool:
+        return any(len(task.block) for task in self.tasks.values())
+
+
+class Workers:
+    """Those with room are kept apart, so that a decision does not slow down as the pool grows."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[str, WorkerState] = {}
+        self.with_room: dict[str, WorkerState] = {}
+        self.tasks: dict[str, RunningTask] = {}
+        self.slots = 0
+        self._partial: set[str] = set()
+
+    def __iter__(self) -> Iterator[WorkerState]:
+        return iter(self.by_id.values())
+
+    def update(self, info: WorkerInfo) -> None:
+        """Add a worker, or take in what has changed about it."""
+        worker = self.by_id.setdefault(info.id, WorkerState(replace(info, slots=0)))
+        self.slots += info.slots - worker.info.slots
+        worker.info = info
+        self._sort(worker)
+
+    def remove(self, id: str) -> None:
+        """Its tasks must have ended."""
+        self.slots -= self.by_id.pop(id).info.slots
+        self.with_room.pop(id, None)
+
+    def begin(self, task: RunningTask) -> None:
+        worker = self.by_id[task.worker]
+        self.tasks[task.id] = worker.tasks[task.id] = task
+        if (limit := task.block.history.concurrency) < float("inf"):
+            worker.limits[task.id] = limit
+        worker.idle_since = None
+        self._sort(worker)
+
+    def end(self, id: str) -> tuple[RunningTask, bool]:
+        """The task, and whether its block is still all that it was sent."""
+        task, whole = self.tasks.pop(id), not self.is_partial(id)
+        self._partial.discard(id)
+        worker = self.by_id[task.worker]
+        del worker.tasks[id]
+        worker.limits.pop(id, None)
+        self._sort(worker)
+        return task, whole
+
+    def is_partial(self, id: str) -> bool:
+        """Whether a task computes points for which it no longer answers."""
+        return id in self._partial
+
+    def take_away(self, unwanted: Block) -> list[Points]:
+        """No running task answers for these points any longer. Returns those for which one did."""
+        found = []
+        for task in list(self.tasks.values()):
+            if (shared := task.block.shared_with(unwanted)) is not None:
+                found.append(task.block.points[shared])
+                self.narrow(task, task.block[~shared])
+        return found
+
+    def narrow(self, task: RunningTask, block: Block) -> None:
+        self.tasks[task.id] = self.by_id[task.worker].tasks[task.id] = replace(task, block=block)
+        self._partial.add(task.id)
+
+    def _sort(self, worker: WorkerState) -> None:
+        if worker.has_room:
+            self.with_room[worker.info.id] = worker
+        else:
+            self.with_room.pop(worker.info.id, None)
