@@ -66,11 +66,11 @@ def done_count(store):
         return 0
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, pause=0.1):
     give_up = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < give_up, "waited in vain"
-        time.sleep(0.1)
+        time.sleep(pause)
     return found
 
 

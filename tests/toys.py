@@ -1,10 +1,14 @@
 """Models for the engine's tests. Those that `_log` leave a line for each call in $CALLS."""
 
+import asyncio
 import ctypes
+import multiprocessing
 import os
 import signal
 import subprocess
+import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -37,10 +41,14 @@ def noisy(a: float, b: int = 0, pause: float = 0.0, *, rng):
 
 
 @ucmdist.model(outputs=["y"])
-def slow_on_nodes(a: int, *, rng):
+def slow_on_nodes(a: int, pause: float = 1.0, bad_node: str = "none", how: str = "none", *, rng):
+    """Under SLURM it takes `pause` seconds of running, or misbehaves; elsewhere it is instant."""
     if node := os.environ.get("SLURMD_NODENAME"):
-        _log(node)
-        time.sleep(1)
+        _log(node, a)
+        if node == bad_node:
+            _misbehave(how)
+        for _ in range(10):
+            time.sleep(pause / 10)
     return rng.normal()
 
 
@@ -70,6 +78,26 @@ def _misbehave(how):
         ctypes.string_at(0)
     if how == "kill":
         os.kill(os.getpid(), 9)
+    if how == "illegal":
+        os.kill(os.getpid(), signal.SIGILL)
+    if how == "terminate":
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(9)
+    if how == "group":
+        os.killpg(0, signal.SIGTERM)
+        time.sleep(9)
+    if how == "launcher":
+        os.kill(os.getppid(), signal.SIGKILL)
+        time.sleep(9)
+    if how == "pool":
+        pool = ProcessPoolExecutor(2, multiprocessing.get_context("fork"))
+        pool.submit(time.sleep, 600)
+        subprocess.Popen(["sleep", "600"], start_new_session=True)
+        os.kill(os.getpid(), signal.SIGKILL)
+    if how == "cancelled":
+        raise asyncio.CancelledError
+    if how == "interrupt":
+        raise KeyboardInterrupt
     if how == "exit":
         os._exit(0)
     if how == "hoard":
@@ -97,10 +125,7 @@ def fragile_fast(a: int, how: str):
 
 def _wreck_the_job():
     """As SLURM does at some sites when one process takes too much memory."""
-    launcher = os.getppid()
-    os.kill(launcher, signal.SIGSTOP)  # No successor, and the other workers live a moment longer.
-    subprocess.Popen(["sh", "-c", f"sleep 2; kill -KILL {launcher}"])
-    os._exit(1)
+    _misbehave("launcher")
 
 
 @ucmdist.model(outputs=["y"])
@@ -113,4 +138,11 @@ def wrecker(a: int):
     time.sleep(2 if a == 1 else 6)
     if a == 1:
         _wreck_the_job()
+    return a
+
+
+@ucmdist.model(outputs=["y"])
+def chatty(a: int):
+    print("point", a, "x" * 500)
+    print("point", a, file=sys.stderr)
     return a

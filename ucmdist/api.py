@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ucmdist.cluster.borrowed import BorrowedCluster
-from ucmdist.cluster.local import LocalCluster
-from ucmdist.cluster.slurm.commands import job_ended
+from ucmdist.cluster.fixed import FixedCluster
+from ucmdist.cluster.slurm.allocation import allocation_cluster, own_allocation
 from ucmdist.engine import run as engine
+from ucmdist.engine.pool import Cluster
 from ucmdist.engine.progress import Display
 from ucmdist.errors import InputError
 from ucmdist.modelling import Status
 from ucmdist.store import open_dataset
-from ucmdist.store.plan import Options, RunPlan
+from ucmdist.store.plan import Options
 from ucmdist.store.sidecar import store_path
+from ucmdist.store.store import Store
+from ucmdist.store.summary import summarise
 from ucmdist.sweep.build import open_sweep
 from ucmdist.sweep.spec import SweepLike, SweepSpec
 
@@ -36,6 +38,7 @@ class RunSpec:
 
     spec: SweepSpec
     out: Path
+    store: Path
     options: Options
 
     @classmethod
@@ -43,29 +46,27 @@ class RunSpec:
         cls, sweep: SweepLike, out: PathLike | None, retry_failed: bool, accept_source: bool
     ) -> "RunSpec":
         spec = SweepSpec.read(sweep)
-        return cls(spec, Path(out or spec.default_store), Options(retry_failed, accept_source))
+        out = Path(out or spec.default_store)
+        # Resolved before the model is imported, which may change the working folder.
+        return cls(spec, out, store_path(out), Options(retry_failed, accept_source))
 
-    @property
-    def store(self) -> Path:
-        return store_path(self.out)
-
-    def run(self, cluster: engine.Cluster, quiet: bool = False) -> dict[Status, int]:
-        allocation = engine.Allocation(job_ended)
+    def run(self, cluster: Cluster, quiet: bool = False) -> dict[Status, int]:
         with open_sweep(self.spec) as sweep, Display(quiet) as display:
-            return engine.run(sweep, self.store, cluster, self.options, display, allocation)
+            return engine.run(sweep, self.store, cluster, self.options, display, own_allocation())
 
     def estimate(self) -> "Estimate":
         from ucmdist.engine.estimate import estimate
 
         with open_sweep(self.spec) as sweep:
-            return estimate(RunPlan.of(sweep, self.store, self.options))
+            return estimate(engine.plan_run(sweep, self.store, self.options))
 
     def submit(self, profile: PathLike) -> str | None:
         from ucmdist.cluster.slurm.profile import read_profile
         from ucmdist.cluster.slurm.submit import submit
 
+        read = read_profile(profile)
         with open_sweep(self.spec) as sweep, Display() as display:
-            return submit(sweep, self.store, read_profile(profile), self.options, display)
+            return submit(sweep, self.store, read, self.options, display)
 
 
 def run(
@@ -79,18 +80,34 @@ def run(
     accept_changed_source: bool = False,
     progress: bool = True,
 ) -> "xarray.Dataset":
-    """Compute what the store `out` lacks of a sweep, and return the whole store.
+    """Compute what a store lacks of a sweep.
 
-    `sweep` is a file, or a dict of the same shape whose `model` may be the model itself. It runs on
-    `workers` local processes, on a Dask `client`, or on SLURM with the profile `cluster`.
+    Give at most one of `workers`, `client` and `cluster`. With none, the run uses every core of
+    this machine or, inside a SLURM job, of that job. Failed points give a warning.
 
-    Failed points give a warning. Bad input raises InputError, and a run that cannot go on RunError.
-    The Dataset is in memory up to 256 MB, and lazy beyond.
+    Args:
+        sweep: A sweep file, or a dict of the same shape whose `model` may be the model itself.
+        out: The store. By default `results/<name of the sweep>.zarr`.
+        workers: The number of worker processes on this machine.
+        client: A Dask client of your own, whose workers compute the points.
+        cluster: A cluster profile, by which the workers are SLURM jobs.
+        retry_failed: Compute the failed points again.
+        accept_changed_source: Keep the stored results although the model or its data has changed.
+        progress: Show the progress on standard error.
+
+    Returns:
+        The whole store: in memory up to 256 MB, and lazy beyond.
+
+    Raises:
+        InputError: The input is bad, or the store cannot take the sweep. Nothing was written.
+        RunError: The run could not go on. The store is usable.
     """
     run_spec = RunSpec.read(sweep, out, retry_failed, accept_changed_source)
     counts = run_spec.run(choose_cluster(workers, cluster, client), quiet=not progress)
     if failed := counts[Status.FAILED]:
-        warnings.warn(f"{failed:,} points failed; `ucmdist status` says why.", stacklevel=2)
+        causes = summarise(Store(run_spec.store)).failures
+        words = f"{failed:,} points failed; retry_failed=True computes them again."
+        warnings.warn(f"{words} Most often: {causes[0].cause.message}", stacklevel=2)
     dataset = open_dataset(run_spec.store)
     return dataset.load(scheduler="synchronous") if dataset.nbytes <= _LOADED_BYTES else dataset
 
@@ -100,7 +117,7 @@ def choose_cluster(
     profile: PathLike | None,
     client: "Client | None" = None,
     dashboard: int | None = None,
-) -> engine.Cluster:
+) -> Cluster:
     if sum(choice is not None for choice in (workers, profile, client)) > 1:
         raise InputError("Give only one of workers, cluster and client.")
     if workers is not None and workers < 1:
@@ -108,10 +125,15 @@ def choose_cluster(
     if dashboard is not None and importlib.util.find_spec("bokeh") is None:
         raise InputError("The dashboard needs Bokeh: pip install bokeh")
     if client is not None:
-        return BorrowedCluster(client)
+        from ucmdist.cluster.client import ClientCluster
+
+        return ClientCluster(client)
     if profile is None:
-        return LocalCluster(workers, dashboard)
-    from ucmdist.cluster.slurm.fleet import SlurmCluster
+        in_a_job = workers is None and allocation_cluster(dashboard)
+        return in_a_job or FixedCluster.local(workers, dashboard)
+    from ucmdist.cluster.slurm.pool import SlurmCluster
     from ucmdist.cluster.slurm.profile import read_profile
 
-    return SlurmCluster(read_profile(profile), dashboard)
+    if (read := read_profile(profile)).nodes:
+        raise InputError(f"{profile}: a profile with `nodes` is for `ucmdist submit`.")
+    return SlurmCluster(read, dashboard)

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -21,6 +22,16 @@ def raise_if_stopped() -> None:
 
 
 @contextmanager
+def reader_may_have_left() -> Iterator[None]:
+    """For the last words of a run. A closed pipe, as after `| head`, changes no exit status."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
 def as_program() -> Iterator[None]:
     def stop(number: int, frame: object) -> None:
         # Only once: a second Ctrl-C must not cut short the last write, or leave jobs behind.
@@ -30,7 +41,7 @@ def as_program() -> Iterator[None]:
 
     errors.on_command_line = True
     gc.set_threshold(50_000)  # By default, collections take a fifth of the time of the imports.
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Batch jobs often have a locale without ζ.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Batch jobs often have a locale without Greek.
         sys.stdout.reconfigure(errors="backslashreplace")
     for number in _STOPS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As by nohup.

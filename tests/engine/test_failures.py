@@ -1,7 +1,10 @@
+import shlex
+import subprocess
+
 import numpy as np
 import pytest
 
-from tests.tools import cli, counts, load, span, toy, write_toml
+from tests.tools import COMMAND, cli, counts, load, processes_in, span, toy, write_toml
 from ucmdist import RunError
 
 CAUSES = {
@@ -10,6 +13,12 @@ CAUSES = {
     "segfault": "Segmentation fault",
     "kill": "SIGKILL",
     "exit": "exited with status 0",
+    "terminate": "Terminated",
+    "group": "Terminated",
+    "pool": "SIGKILL",
+    "launcher": "its launcher",
+    "cancelled": "CancelledError",
+    "interrupt": "KeyboardInterrupt",
 }
 
 
@@ -28,6 +37,20 @@ def test_a_bad_point_fails_alone(folder, model, count, bad, how):
     (live,) = (line for line in output.splitlines() if line.startswith("Failed at"))
     assert f"a = {bad}" in live
     assert CAUSES[how] in live
+    assert not processes_in(folder)
+
+
+@pytest.mark.parametrize("redirection", ["", "2>&1"])
+def test_a_model_that_prints_into_a_closed_pipe_fails_no_point(folder, redirection):
+    write_toml("sweep.toml", toy("chatty", {"a": span(200)}))
+    command = f"{shlex.join(COMMAND)} run sweep.toml --out s --workers 2 {redirection} | head -n 1"
+    subprocess.run(["bash", "-o", "pipefail", "-c", command], check=True, capture_output=True)
+    assert (load("s").status == 1).all()
+
+
+def test_what_a_model_prints_is_shown(folder):
+    write_toml("sweep.toml", toy("chatty", {"a": [4]}))
+    assert cli("run", "sweep.toml").count("point 4") == 2
 
 
 def test_failures_are_listed_replayed_and_retried(folder):
@@ -54,7 +77,7 @@ def test_a_model_that_always_fails_stops_the_run_early(run):
 
 
 def test_a_bad_first_corner_does_not_stop_the_run(run):
-    with pytest.warns(UserWarning, match="20,001 points failed"):
+    with pytest.warns(UserWarning, match="20,001 points failed; retry_failed=True"):
         found = run(
             toy("fragile", {"a": span(40_000), "how": "raise", "bad_from": 0, "bad_to": 2e4})
         )

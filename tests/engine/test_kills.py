@@ -57,11 +57,12 @@ def test_a_kill_ends_a_worker_that_holds_the_gil(folder, start, calls):
     wait_for(lambda: not processes_in(folder), 10)
 
 
-def test_a_worker_that_is_killed_once_fails_no_point(start):
+@pytest.mark.parametrize("victim", [0, 1], ids=["Dask worker", "slot"])
+def test_a_process_that_is_killed_once_fails_no_point(start, victim):
     write_toml("sweep.toml", toy("sleeper", {"pause": 1.5, "a": span(6)}))
     driver = start(*RUN)
     wait_for(lambda: done_count("s"))
-    launcher_of(driver).children()[0].kill()
+    launcher_of(driver).children()[victim].kill()
     assert driver.wait(60) == 0
 
 

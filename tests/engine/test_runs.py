@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 import ucmdist
 from tests.tools import COMMAND, assert_same_bits, cli, load, snapshot, span, toy, write_toml
-from ucmdist.cluster.local import LocalCluster
-from ucmdist.engine import evaluator, planner
+from ucmdist.cluster.fixed import FixedCluster
+from ucmdist.engine import evaluator
+from ucmdist.engine.policy import pace
 from ucmdist.modelling.registry import installed_model
 from ucmdist.sweep import chunks
 
@@ -30,7 +31,7 @@ TREE = {"L": [1, 2], "z_1": [0, 1, 2], "z_2": [1, 2], "mode": ["soft", "loud"], 
 def test_results_depend_on_neither_blocks_nor_workers_nor_axis_order(run, monkeypatch, sweep, data):
     expected = run(sweep)
     with monkeypatch.context() as patch:
-        patch.setattr(planner, "_BLOCK_POINTS", data.draw(st.integers(1, 40)))
+        patch.setattr(pace, "_BLOCK_POINTS", data.draw(st.integers(1, 40)))
         patch.setattr(chunks, "_CHUNK_POINTS", data.draw(st.integers(4, 40)))
         axes = data.draw(st.permutations(list(sweep["parameters"].items())))
         workers, out = data.draw(st.integers(1, 3)), tempfile.mkdtemp(dir=".")
@@ -79,13 +80,13 @@ def test_a_sweep_needs_no_axis_and_takes_text_and_truth_values(run):
 
 def test_a_deterministic_model_gets_no_samples_and_says_so(run, capsys):
     assert run(toy("line", {"a": [1, 2]}, samples=8), progress=True).y.dims == ("a",)
-    assert "`samples` have no effect" in capsys.readouterr().err
+    assert "`samples` had no effect" in capsys.readouterr().err
 
 
 def test_a_finished_sweep_starts_no_cluster_and_writes_nothing(run, folder, monkeypatch):
     run(toy("line", {"a": [1, 2], "b": [3, 4]}))
     before = snapshot(folder)
-    monkeypatch.delattr(LocalCluster, "start")
+    monkeypatch.delattr(FixedCluster, "start")
     assert ucmdist.run(toy("line", {"b": [4, 3], "a": [1, 2]}), "store.zarr").y.shape == (2, 2)
     assert snapshot(folder) == before
 
@@ -133,3 +134,24 @@ def test_bad_input_exits_with_2_and_writes_nothing(folder):
     assert "no store" in cli("status", "none", status=2)
     assert "no store" in cli("cancel", "none", status=2)
     assert list(folder.iterdir()) == [folder / "sweep.toml"]
+
+
+GLOBAL_DRAWS = """
+import numpy as np, ucmdist
+@ucmdist.model(outputs=["y"])
+def f(a: int):
+    return np.random.random() if a > 1 else 0.0
+"""
+
+
+def test_a_model_that_turns_out_to_draw_gets_its_samples(run):
+    Path("m.py").write_text(GLOBAL_DRAWS)
+    sweep = {"model": "m.py:f", "parameters": {"a": [1, 2, 3]}}
+    at_once = ucmdist.run(sweep | {"samples": 50}, "at_once", workers=2)
+    assert at_once.y.dims == ("a", "sample")
+    assert len(np.unique(at_once.y.sel(a=[2, 3]))) == 100
+
+    single = run(sweep)
+    assert single.y.values.tolist() == at_once.y.sel(sample=0).values.tolist()
+    assert_same_bits(run(sweep | {"samples": 50}), at_once)
+    assert_same_bits(run(sweep), at_once)

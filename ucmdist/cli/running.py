@@ -1,12 +1,15 @@
 """Commands that compute."""
 
 import shlex
+import sys
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ucmdist.cli.watching import print_failures
+from ucmdist.exits import reader_may_have_left
 
 if TYPE_CHECKING:
     from ucmdist.engine.estimate import Estimate
@@ -19,7 +22,8 @@ RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Compute faile
 AcceptSource = Annotated[
     bool,
     typer.Option(
-        "--accept-changed-source", help="Keep the stored results although the model was edited."
+        "--accept-changed-source",
+        help="Keep the stored results although the model or its data changed.",
     ),
 ]
 
@@ -28,7 +32,11 @@ def run(
     sweep: SweepFile,
     out: Out = None,
     workers: Annotated[
-        int | None, typer.Option(help="Local worker processes. Default: one per core.")
+        int | None,
+        typer.Option(
+            help="Worker processes on this machine. Default: one per core of the machine, "
+            "or of the SLURM job that this runs in."
+        ),
     ] = None,
     cluster: Annotated[
         Path | None, typer.Option(metavar="PROFILE", help="Run the workers as SLURM jobs.")
@@ -54,12 +62,14 @@ def run(
         _print_estimate(run_spec.estimate())
         return
     counts = run_spec.run(chosen)
-    print(f"{run_spec.out}: {counts_text(counts)}")
+    with reader_may_have_left():
+        print(f"{run_spec.out}: {counts_text(counts)}")
+        if counts[Status.FAILED]:
+            print_failures(run_spec.store)
+            again = shlex.join([str(sweep), "--out", str(run_spec.out)])
+            print(f"To debug one: ucmdist replay {again} --pdb")
+            print(f"To rerun them: ucmdist run {again} --retry-failed")
     if counts[Status.FAILED]:
-        print_failures(run_spec.store)
-        again = shlex.join([str(sweep), "--out", str(run_spec.out)])
-        print(f"To debug one: ucmdist replay {again} --pdb")
-        print(f"To rerun them: ucmdist run {again} --retry-failed")
         raise typer.Exit(1)
 
 
@@ -100,14 +110,22 @@ def submit(
 
 
 def check(profile: Annotated[Path, typer.Argument(help="A cluster profile.")]) -> None:
-    """Try a cluster profile with one job."""
+    """Try a cluster profile with `run --cluster` and with `submit`, and say which of them work."""
     from ucmdist.cluster.slurm.profile import read_profile
-    from ucmdist.cluster.slurm.trial import trial
+    from ucmdist.cluster.slurm.trial import trials
     from ucmdist.engine.progress import Display
 
-    with Display() as display:
-        found = trial(read_profile(profile), display)
-    print(f"OK: a worker started, connected over TLS and computed alpha_hat_c = {found:.9g}.")
+    verdicts = []
+    with Display(bar=False) as display:
+        for verdict in trials(read_profile(profile), display):
+            verdicts.append(verdict)
+            if verdict.problem:
+                print(f"FAILED: {verdict.command}\n{textwrap.indent(verdict.problem, '    ')}")
+            else:
+                print(f"OK: {verdict.command}. A worker connected over TLS and computed a point.")
+            sys.stdout.flush()
+    if any(verdict.problem for verdict in verdicts):
+        raise typer.Exit(1)
 
 
 def replay(
@@ -123,20 +141,21 @@ def replay(
     import traceback
     from pdb import post_mortem
 
-    from ucmdist.engine.replay import choose_point
-    from ucmdist.modelling import Invalid, compute_point
+    from ucmdist.engine.replay import choose_point, replay_point
+    from ucmdist.modelling import Invalid
     from ucmdist.store.sidecar import store_path
     from ucmdist.store.summary import point_text
     from ucmdist.sweep.build import open_sweep
     from ucmdist.sweep.spec import SweepSpec
 
     spec = SweepSpec.read(sweep)
+    store = store_path(out or spec.default_store)
     with open_sweep(spec) as opened:
-        point = choose_point(opened, store_path(out or spec.default_store), settings or [])
+        point = choose_point(opened, store, settings or [])
         print(f"At {point_text(point)}:", flush=True)
         faulthandler.enable()
         try:
-            outputs = compute_point(opened.model, point, seed=opened.seed)
+            outputs = replay_point(opened, store, point)
         except Invalid as reason:
             print(f"There is no such point: {reason}")
             return

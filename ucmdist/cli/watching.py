@@ -5,6 +5,7 @@ import math
 import textwrap
 import time
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ import typer
 
 if TYPE_CHECKING:
     from ucmdist.cluster.control import DriverState
+    from ucmdist.engine.progress import Progress
     from ucmdist.store.summary import Group, Summary
 
 StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A store.")]
@@ -46,6 +48,8 @@ def status(
             print(f"{store}: {counts}", flush=True)
             if driver.words or summary.counts["pending"]:
                 print(driver.words or "No driver is running.", flush=True)
+            if driver.progress:
+                _print_nodes(driver.progress)
             if last:
                 _print_groups(summary.groups, tracebacks)
                 for file in summary.damaged:
@@ -53,6 +57,15 @@ def status(
         if last:
             return
         time.sleep(_WATCH_SECONDS)
+
+
+def _print_nodes(progress: "Progress") -> None:
+    if progress.nodes:
+        print(textwrap.fill(f"Nodes in use: {', '.join(progress.nodes)}", subsequent_indent="    "))
+    for node, reason in progress.excluded.items():
+        print(f"Excluded: {node}, since {reason.splitlines()[0]}")
+    if progress.longest:
+        print("Running longest:", *progress.longest, sep="\n    ", flush=True)
 
 
 def print_failures(store: Path) -> None:
@@ -87,7 +100,17 @@ def _print_json(summary: "Summary", driver: "DriverState") -> None:
         }
         for group in summary.groups
     ]
-    more = {"driver": driver.state, "driver_details": driver.words, "damaged": summary.damaged}
+    more: dict[str, object] = {
+        "driver": driver.state,
+        "driver_details": driver.words,
+        "damaged": summary.damaged,
+    }
+    progress = driver.progress
+    more |= {
+        "nodes": progress.nodes if progress else [],
+        "excluded_nodes": progress.excluded if progress else {},
+        "longest": [asdict(task) for task in progress.longest] if progress else [],
+    }
     print(json.dumps({**summary.counts, **more, "causes": causes}), flush=True)
 
 

@@ -4,11 +4,12 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ucmdist.cluster.slurm import commands
-from ucmdist.cluster.slurm.commands import QueuedJob, SlurmError
-from ucmdist.cluster.slurm.jobs import StoreJobs, census, why_hopeless
+from ucmdist.cluster.slurm.commands import SlurmError
+from ucmdist.cluster.slurm.jobs import StoreJobs
+from ucmdist.cluster.slurm.queue import Job, job_lives, number_of, summary, why_hopeless
+from ucmdist.engine.progress import Progress
 from ucmdist.errors import RunError
-from ucmdist.store.lock import LockOwner, owners
+from ucmdist.store.lock import LockOwner, Stop, owners
 from ucmdist.store.sidecar import Sidecar
 
 _STOP_SECONDS = 20.0
@@ -20,6 +21,7 @@ class DriverState:
 
     state: str
     words: str = ""
+    progress: Progress | None = None
 
     @property
     def at_work(self) -> bool:
@@ -27,47 +29,57 @@ class DriverState:
 
 
 def _alive(sidecar: Sidecar) -> list[LockOwner]:
-    return [each for each in owners(sidecar) if each.is_alive(commands.job_ended, time.time())]
+    return [each for each in owners(sidecar) if each.is_alive(job_lives)]
 
 
 def driver_state(sidecar: Sidecar) -> DriverState:
     for owner in _alive(sidecar):
-        return DriverState("running", f"The driver is running ({owner}). {owner.news()}".strip())
+        progress = Progress.published(owner)
+        words = f"The driver is running ({owner}). {progress or ''}".strip()
+        return DriverState("running", words, progress)
     jobs = StoreJobs(sidecar)
     try:
-        queue = commands.queue() if sidecar.logs.exists() else []
+        queue = jobs.queue() if sidecar.logs.exists() else []
     except SlurmError as error:
         if sidecar.order.exists():
             return DriverState("unknown", f"The driver is a batch job, and SLURM says: {error}")
         queue = []
-    drivers = sorted(jobs.drivers(queue), key=lambda job: int(job.id))
+    drivers = sorted(jobs.drivers(queue), key=lambda job: int(number_of(job.id)))
     for job in drivers:
         if not job.ended:
             return _of_job(job)
     return _after_the_end(jobs, drivers, [job for job in jobs.workers(queue) if not job.ended])
 
 
-def _of_job(job: QueuedJob) -> DriverState:
+def _of_job(job: Job) -> DriverState:
     if reason := why_hopeless(job):
         return DriverState("died", reason)
+    if job.held:
+        return DriverState(
+            "died",
+            f"The driver, job {job.id}, is held ({job.state}, {job.reason}). "
+            "Use `ucmdist cancel`, and submit again.",
+        )
     if job.queued:
         return DriverState("queued", f"The driver, job {job.id}, is queued ({job.reason}).")
     return DriverState("running", f"The driver, job {job.id}, is starting or ending.")
 
 
-def _after_the_end(jobs: StoreJobs, drivers: list[QueuedJob], left: list[QueuedJob]) -> DriverState:
+def _after_the_end(jobs: StoreJobs, drivers: list[Job], left: list[Job]) -> DriverState:
     sidecar = jobs.sidecar
     onward = "Run or submit the sweep again to go on."
     if left:
-        onward += f" It has left {census(left)}; `ucmdist cancel` clears them."
+        onward += (
+            f" Its workers ({summary(left)}) wait a moment for that; `ucmdist cancel` clears them."
+        )
     if sidecar.order.exists():
         logs = sidecar.logs.glob("driver-*.log")
         last = max(logs, key=lambda log: log.stat().st_mtime, default=None)
         state = f" (job {drivers[-1].id}: {drivers[-1].state})" if drivers else ""
-        tail = f"\n{jobs.log_tail(last.stem)}" if last else ""
+        tail = "\n" + jobs.log_tail(last.stem if last else "driver")
         return DriverState("died", f"The driver has died{state}. {onward}{tail}")
     for owner in owners(sidecar):
-        if owner.file.exists() and not _alive(sidecar):
+        if not owner.is_alive(job_lives) and owner.file.exists():
             return DriverState("died", f"The driver has died ({owner}). {onward}")
     return DriverState("none")
 
@@ -76,15 +88,18 @@ def cancel(sidecar: Sidecar) -> bool:
     """Stop the driver and its jobs. Returns whether there was anything to stop."""
     running = _alive(sidecar)
     for owner in running:  # It saves what it holds, and cancels its own jobs.
-        owner.ask_to_stop()
+        try:
+            owner.ask(Stop.CANCEL)
+        except OSError as error:
+            raise RunError(f"The driver ({owner}) cannot be stopped: {error.strerror}.") from error
     give_up = time.monotonic() + _STOP_SECONDS
-    while _alive(sidecar) and time.monotonic() < give_up:
+    while any(owner.heartbeat() for owner in running) and time.monotonic() < give_up:
         time.sleep(0.2)
     cancelled = StoreJobs(sidecar).clear(drivers=True) if sidecar.logs.exists() else 0
     sidecar.order.unlink(missing_ok=True)
-    for owner in _alive(sidecar):
-        raise RunError(f"The driver ({owner}) has been asked to stop, but does not answer.")
     for owner in owners(sidecar):
+        if owner.is_alive(job_lives):
+            raise RunError(f"The driver ({owner}) has been asked to stop, but does not answer.")
         with suppress(OSError):
             owner.clear()
     sidecar.remove_if_empty()

@@ -1,87 +1,80 @@
-"""The scheduler, which runs inside the driver, and its list of workers."""
+"""The Dask scheduler, which runs inside the driver and lets in only those with the run's key."""
 
 import logging
-import resource
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from pathlib import Path
-from time import monotonic
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from queue import SimpleQueue
 from typing import Any
 
 import dask.config
 from distributed import Client, Scheduler, SchedulerPlugin, SpecCluster
 
-from ucmdist.cluster.nodes import SETTINGS, Badge, ClosedScheduler, make_key, security
-from ucmdist.engine.fleet import Loss, Reason, Seat
+from ucmdist.cluster.contact import Contact
+from ucmdist.cluster.dask_internals import SchedulerWithoutHttp
+from ucmdist.cluster.launcher.link import LinkPlugin
+from ucmdist.cluster.launcher.system import allow_many_files
+from ucmdist.cluster.protocol import DASK_SETTINGS, TOPIC, Load
+from ucmdist.engine.pool import Workload
 from ucmdist.errors import RunError
 
 
-@dataclass(eq=False)
-class Member(Seat):
-    """A worker of ours. `loss` is known once a successor has taken its place."""
-
-    joined_at: float = field(default_factory=monotonic)
-    left_at: float | None = None
-    loss: Loss | None = None
-
-
-class Roster(SchedulerPlugin):
-    """Kept by the scheduler's thread and read by the driver's."""
+class Inbox(SchedulerPlugin):
+    """Filled by the scheduler's thread with (Dask address, event), or None once that is gone."""
 
     def __init__(self) -> None:
-        self.address = ""
-        self._present: dict[str, Member] = {}
-        self._by_place: dict[str, Member] = {}
-        self.jobs: set[str] = set()  # Those from which a worker has ever joined.
-        self.changed_at = 0.0
+        self.events: SimpleQueue[tuple[str, dict[str, Any] | None]] = SimpleQueue()
+        self.notify: Callable[[], None] = lambda: None
 
-    def present(self) -> list[Member]:
-        return list(self._present.values())
-
-    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        badge = Badge.parse(str(scheduler.workers[worker].name))
-        if predecessor := self._by_place.get(badge.place):
-            reason = Reason.CRASH if badge.crashed else Reason.WITHDRAWN
-            predecessor.loss = Loss(reason, badge.crashed)
-        member = Member(worker, memory=badge.memory, job=badge.job)
-        self._present[worker] = self._by_place[badge.place] = member
-        self.jobs.add(badge.job)
-        self.changed_at = monotonic()
+    def log_event(self, topic: str, msg: Any) -> None:
+        if topic == TOPIC:
+            self.events.put((msg["worker"], msg))
+            self.notify()
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
-        if member := self._present.pop(worker, None):
-            member.left_at = self.changed_at = monotonic()
+        self.events.put((worker, None))
+        self.notify()
 
 
-def _allow_many_connections() -> None:
-    """Each worker takes a few file descriptors, and the usual soft limit is 1024."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):  # macOS refuses its own "unlimited".
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+@dataclass(frozen=True)
+class RunningScheduler:
+    scheduler: Any
+    client: Client
+    inbox: Inbox
+    contact: Contact
+
+    def disconnect(self, address: str) -> None:
+        """A worker that comes back to life then has to join again."""
+        drop = {"address": address, "stimulus_id": "silent", "expected": True}
+        self.scheduler.loop.add_callback(self.scheduler.remove_worker, **drop)
 
 
 @contextmanager
 def open_scheduler(
-    keys: Path, listen: Mapping[str, Any], dashboard: int | None
-) -> Iterator[tuple[Client, Roster]]:
-    """Make a key in the private folder `keys`, and listen for those who have it."""
-    _allow_many_connections()
-    make_key(keys)
-    secure, roster = security(keys), Roster()
-    options = {"port": 0, **listen, "protocol": "tls", "security": secure, "plugins": [roster]}
+    workload: Workload, listen: Mapping[str, Any], dashboard: int | None
+) -> Iterator[RunningScheduler]:
+    """`listen` has Dask's options for the one address to listen on, and `dashboard` is a port."""
+    allow_many_files()
+    contact, inbox = Contact.with_new_key(), Inbox()
+    security = contact.security
+    options = {"port": 0, **listen, "protocol": "tls", "security": security, "plugins": [inbox]}
     if dashboard is not None:
         options |= {"dashboard": True, "dashboard_address": f"127.0.0.1:{dashboard}"}
-    spec = {"cls": ClosedScheduler if dashboard is None else Scheduler, "options": options}
-    with dask.config.set(SETTINGS):
-        try:
-            cluster = SpecCluster(scheduler=spec, security=secure, silence_logs=logging.CRITICAL)
-        except RuntimeError as error:
-            raise RunError(f"The scheduler cannot start: {error.__cause__ or error}") from error
-        with cluster:
-            roster.address = cluster.scheduler_address
-            client = Client(cluster, set_as_default=False, direct_to_workers=True)
+    spec = {"cls": SchedulerWithoutHttp if dashboard is None else Scheduler, "options": options}
+    with ExitStack() as stack:
+        with dask.config.set(DASK_SETTINGS):
             try:
-                yield client, roster
-            finally:
-                client.close()
+                cluster = SpecCluster(
+                    scheduler=spec, security=security, silence_logs=logging.CRITICAL
+                )
+            except RuntimeError as error:
+                cause = error.__cause__ or error
+                raise RunError(f"The scheduler cannot start: {cause}") from error
+            stack.enter_context(cluster)
+            client = Client(cluster, set_as_default=False)
+            stack.callback(client.close)
+        # Before any worker knows the address: Dask would dial those that are there.
+        client.register_plugin(LinkPlugin(Load(workload.key, pickle.dumps(workload.evaluator))))
+        contact = replace(contact, address=cluster.scheduler_address)
+        yield RunningScheduler(cluster.scheduler, client, inbox, contact)

@@ -1,239 +1,201 @@
-"""Keep every seat supplied with blocks, and pass their results to the writer.
+"""Pass the pool's reports to the policy, and carry out its decisions."""
 
-The driver places each block itself. Only so can it tell which point took a worker down, and keep a
-block from a worker whose walltime would cut it short.
-"""
-
-import asyncio
+import heapq
 import math
-import queue
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from time import monotonic, sleep
 from typing import Any
 from uuid import uuid4
 
-from distributed import Future, KilledWorker
+import numpy as np
+from numpy.typing import NDArray
 
-from ucmdist.engine.evaluator import Evaluator
-from ucmdist.engine.failures import Tally
-from ucmdist.engine.fleet import Fleet, Loss, Reason, Seat
-from ucmdist.engine.flights import Flight, Flights
-from ucmdist.engine.parcel import Handover
-from ucmdist.engine.planner import Block, Planner
-from ucmdist.engine.progress import Display, Progress, duration
-from ucmdist.engine.task import Batch, Job, compute_block
+from ucmdist.engine.failures import FailureNotes
+from ucmdist.engine.points import MissingPoints
+from ucmdist.engine.policy import Policy, messages
+from ucmdist.engine.policy.blocks import Block
+from ucmdist.engine.pool import Arrival, Delivery, Report, WorkerPool
+from ucmdist.engine.progress import LongTask, Progress
+from ucmdist.engine.result_files import ResultFiles
+from ucmdist.engine.worker import Task, TaskResult, as_array
 from ucmdist.errors import RunError
 from ucmdist.modelling import Cause, Results, Status
+from ucmdist.store.create import point_bytes
 from ucmdist.store.plan import RunPlan
+from ucmdist.store.summary import point_text
 from ucmdist.store.writer import Writer
+from ucmdist.sweep.grid import Points
 
-_BLOCKS_PER_SECOND = 64
-_TICK = 0.1
-_PIECES = 16
-_THINNING = 4
-
-
-def block_seconds(threads: int) -> float:
-    """Blocks lengthen with the fleet, so that their rate stays one that the driver can bear."""
-    return max(1.0, threads / _BLOCKS_PER_SECOND)
+_TICK_SECONDS = 0.1
+_WRITER_SECONDS = 0.002
+_LOOK_SECONDS = 3.0
+_LONGEST_SHOWN = 3
 
 
 class Driver:
-    """`deadline` is the end of the driver's own time, on the monotonic clock."""
+    """`drew` says that the model has drawn from a global generator."""
 
     def __init__(
         self,
         plan: RunPlan,
-        planner: Planner,
-        fleet: Fleet,
+        points: MissingPoints,
+        pool: WorkerPool,
         writer: Writer,
-        display: Display,
-        deadline: float,
+        files: ResultFiles,
+        note: Callable[[str], None],
     ) -> None:
-        self._plan, self._planner, self._fleet = plan, planner, fleet
-        self._writer, self._deadline = writer, deadline
-        self._tally = Tally(plan.grid, planner, display)
-        self._handover = Handover(fleet.handover)
-        self._name = f"ucmdist-{uuid4().hex}"
-        self._seats: set[Seat] = set()
-        self._threads = 1
-        self._flights = Flights()
-        self._arrivals: queue.SimpleQueue[Flight] = queue.SimpleQueue()
-        self._began = self._working_since = math.inf
-        self._winding_down = False
+        self._plan, self._points, self._pool = plan, points, pool
+        self._writer, self._files, self._note = writer, files, note
+        self._files_seen: set[str] = set()
+        self._look_at = 0.0
+        size = point_bytes(plan.sweep.model, plan.lengths)
+        name = uuid4().hex[:12]
+        self.policy = Policy(points.total, size, pool.settings, name, points.store_has_results)
+        self._failures = FailureNotes(plan.grid, note)
+        self._working_since = math.inf
+        self.drew = False
 
-    def run(self, on_tick: Callable[[Progress], None]) -> None:
-        """Until all points are finished, or no more can be before the deadline."""
-        client = self._fleet.client
-        job = Job(Evaluator(self._plan))
-        self._began = monotonic()
-        try:
-            client.register_plugin(job, name=self._name)
-        except Exception as error:
-            raise RunError(f"The workers need the same ucmdist installed: {error}") from error
-        try:
-            while self._has_work():
-                self._tick()
-                on_tick(self._progress())
-                self._receive(until=monotonic() + _TICK * (1 + len(self._seats) / 200))
-            on_tick(self._progress())
-        finally:
-            for flight in self._flights:
-                self._flights.land(flight)
-            self._fleet.dismiss(self._name)
-        self._check_progress()
-
-    def _has_work(self) -> bool:
-        startable = self._planner.waiting and not self._winding_down
-        unsettled = self._flights.seats or self._flights.lost
-        return bool(startable or unsettled) and monotonic() < self._deadline
-
-    def _check_progress(self) -> None:
-        worked = monotonic() - self._working_since
-        if not self._tally.finished and worked > (self._deadline - self._began) / 2:
-            raise RunError(
-                f"No point ended in the {duration(worked)} that the driver's walltime left. "
-                "Raise `walltime` under [driver] in the profile."
-            )
-
-    def _progress(self) -> Progress:
-        tally, planner = self._tally, self._planner
-        seconds = max(0.0, monotonic() - self._working_since)
-        fleet = self._fleet.describe()
-        return Progress(
-            tally.finished, tally.failed, planner.total, planner.share_done, seconds, fleet
-        )
-
-    def _tick(self) -> None:
+    def step(self) -> None:
+        """Deal with what has happened, after waiting a moment for something to happen."""
         self._writer.check()
-        self._tally.check()
-        self._seats = set(self._fleet.seats())
-        self._threads = max(1, sum(seat.threads for seat in self._seats))
-        for seat in self._flights.seats - self._seats:
-            for flight in list(self._flights.on(seat)):
-                if not flight.arrival.done():
-                    self._flights.lose(flight)
-        for flight in list(self._flights.lost):
-            if loss := self._fleet.loss(flight.seat):
-                self._flights.forget(flight)
-                self._account_for(flight, loss)
-        for seat in self._seats:
-            self._supply(seat)
-        self._fleet.follow(self._flights.seats, 0 if self._winding_down else self._planner.waiting)
+        if self._writer.behind:  # No task starts meanwhile, so memory stays flat.
+            sleep(_WRITER_SECONDS)
+            return
+        if monotonic() >= self._look_at and not self._take_in_files():
+            return
+        self._pool.wait(_TICK_SECONDS)
+        for report in self._pool.reports():
+            self._take(report)
+        self._handle(messages.Tick(monotonic()))
 
-    def _receive(self, until: float) -> None:
-        while self._has_work() and (left := until - monotonic()) > 0:
-            if self._writer.behind:  # The results can wait where they are, and memory stays flat.
-                sleep(0.002)
-                continue
-            try:
-                flight = self._arrivals.get(timeout=left)
-            except queue.Empty:
-                return
-            if flight not in self._flights:
-                continue
-            if flight.arrival.cancelled():
-                raise RunError("The Dask cluster has closed, or has cancelled the run's tasks.")
-            error = flight.arrival.exception()
-            if isinstance(error, KilledWorker):
-                self._flights.lose(flight)
-                continue
-            self._flights.land(flight)
-            if error:
-                raise RunError(f"A worker cannot run the model: {error}") from error
-            self._keep(flight)
-            if flight.seat in self._seats:
-                self._supply(flight.seat)
-
-    def _keep(self, flight: Flight) -> None:
-        block, batch, reached = flight.block, flight.arrival.result(), 0
-        self._writer.rest_on(batch.dependencies)
-        for results in self._handover.unpack(batch.parcel, flight.file):
-            points = block.points[reached : reached + len(results)]
-            self._writer.put(points, results)
-            self._tally.add(points, results)
-            reached += len(results)
-        self._planner.record(block[:reached], batch.seconds)
-        self._planner.give_back(block[reached:])
-
-    def _supply(self, seat: Seat) -> None:
-        seconds = block_seconds(self._threads)
-        while self._has_room(seat, seconds) and (
-            block := self._planner.take(seconds, self._threads, len(self._flights.in_job_of(seat)))
-        ):
-            ahead = self._flights.on(seat)
-            now, expected = monotonic(), self._planner.expected(block)
-            end = now + 1.2 * sum(map(self._planner.expected, (block, *(f.block for f in ahead))))
-            # An estimate may be wrong, so a fresh seat tries even what seems too long for it.
-            fresh = not ahead and seat.deadline - now >= 0.9 * seat.lifetime
-            self._winding_down = now + expected > self._deadline and self._tally.finished > 0
-            if (
-                (block.suspect and ahead)
-                or self._winding_down
-                or (end > seat.deadline and not fresh)
-            ):
-                self._planner.give_back(block)
-                return
-            self._send(block, seat, fresh, budget=min(2 * seconds, (seat.deadline - now) / 2))
-
-    def _has_room(self, seat: Seat, seconds: float) -> bool:
-        ahead = [flight.block for flight in self._flights.on(seat)]
-        if any(block.suspect for block in ahead):
-            return False
-        # A second block hides the round trip, but must not sit behind a long one, or at the end.
-        free = len(ahead) < seat.threads or (
-            len(ahead) < 2 * seat.threads
-            and self._planner.waiting > self._threads
-            and 0 < self._planner.expected(ahead[-1]) <= 2 * seconds
+    def progress(self) -> Progress:
+        ledger, now = self.policy.ledger, monotonic()
+        read = ledger.total - ledger.unread
+        share = ledger.cost_done / ledger.cost_read * read / ledger.total if read else 0.0
+        tasks = (task for task in ledger.workers.tasks.values() if len(task.block))
+        longest = [
+            LongTask(
+                point_text(self._plan.grid.point(task.block.points[0])),
+                len(task.block),
+                ledger.workers.by_id[task.worker].info.host,
+                now - task.started,
+            )
+            for task in heapq.nsmallest(_LONGEST_SHOWN, tasks, key=lambda task: task.started)
+        ]
+        return Progress(
+            finished=ledger.ended,
+            failed=self._failures.count,
+            total=ledger.total,
+            share=share,
+            seconds=max(0.0, now - self._working_since),
+            workers=ledger.workers.slots,
+            pool=self._pool.describe(),
+            nodes=sorted(ledger.hosts.live.keys() - ledger.hosts.excluded.keys()),
+            excluded=dict(ledger.hosts.excluded),
+            longest=longest,
         )
-        crowd = self._flights.in_job_of(seat)
-        return free and all(len(crowd) < flight.block.largest_crowd for flight in crowd)
 
-    def _send(self, block: Block, seat: Seat, fresh: bool, budget: float) -> None:
-        client: Any = self._fleet.client
-        file = self._handover.lend()
-        future = client.submit(
-            compute_block,
-            *(self._name, block.for_sending(), budget, seat.memory, file),
-            key=f"block-{uuid4().hex}",
-            workers=[seat.address] if seat.address else None,
-        )
-        # Fetched on the client's loop: a blocking fetch would hang if the worker died meanwhile.
-        arrival = asyncio.run_coroutine_threadsafe(_fetch(future), client.loop.asyncio_loop)
-        flight = Flight(block, seat, future, arrival, monotonic(), fresh, file)
-        self._flights.add(flight)
-        self._working_since = min(self._working_since, flight.sent)
-        arrival.add_done_callback(lambda _: self._arrivals.put(flight))
+    def _take_in_files(self) -> bool:
+        """Whether all are in. They come from earlier drivers, and from workers that are cut off."""
+        for task in set(self._files.tasks()) - self._files_seen:
+            self._files_seen.add(task)
+            for result in self._files.read([task]):
+                self._take(Delivery(result, partial(self._files.remove, task)))
+            if self._writer.behind:
+                return False
+        self._look_at = monotonic() + _LOOK_SECONDS
+        return True
 
-    def _account_for(self, flight: Flight, loss: Loss) -> None:
-        block = flight.block
-        if loss.reason is Reason.CRASH:
-            crowd = min(loss.workers, block.largest_crowd)
-            if block.suspect and len(block) == crowd == 1:
-                self._fail(block, Cause(loss.detail, f"its worker {loss.detail}, twice"))
-                return
-            if crowd > 1:
-                block = replace(block, largest_crowd=math.ceil(crowd / _THINNING))
-            size = math.ceil(len(block) / _PIECES)
-            for first in reversed(range(0, len(block), size)):
-                self._planner.give_back(replace(block[first : first + size], suspect=True))
-        elif loss.reason is Reason.WALLTIME and len(block) == 1:
-            ran = flight.seat.deadline - flight.sent
-            if flight.fresh:
-                message = f"it does not end within the workers' walltime of {loss.detail}"
-                self._fail(block, Cause("walltime", message))
-            else:
-                self._planner.give_back(replace(block, at_least=ran))
+    def _take(self, report: Report) -> None:
+        if isinstance(report, Delivery):
+            self._finish(report.result)
+            if report.on_stored:
+                self._writer.after(report.on_stored)
+        elif isinstance(report, Arrival):
+            running = [
+                messages.RunningTask(
+                    task.id,
+                    Block(*self._known(task.points), task.history),
+                    report.worker.id,
+                    started,
+                    task.whole_walltime,
+                )
+                for task, started in report.running
+            ]
+            self._handle(messages.WorkerJoined(report.worker, running))
         else:
-            self._planner.give_back(block)
+            self._handle(report)
 
-    def _fail(self, block: Block, cause: Cause) -> None:
-        results = Results.pending(self._plan.sweep.model, 1, self._plan.lengths)
-        results.reject(0, Status.FAILED, cause)
-        self._writer.put(block.points, results)
-        self._tally.add(block.points, results)
+    def _known(self, points: Points | range) -> tuple[Points, NDArray[np.float64]]:
+        """The points of a task that the policy did not start, with their costs."""
+        block = self._points.priced(as_array(points))
+        self._handle(messages.PointsRead(self._points.around(block.points)))
+        return block.points, block.costs
+
+    def _finish(self, result: TaskResult) -> None:
+        task = self.policy.ledger.workers.tasks.get(result.task)
+        if task and not self.policy.ledger.workers.is_partial(task.id):
+            reached = task.block[: len(result.points)]
+        else:
+            reached = Block(*self._known(result.points))
+        self.drew |= any(part.drew for part in result.parts)
+        self._writer.rest_on(result.dependencies)
+        event = messages.TaskFinished(result.task, reached, result.seconds, _failures(result.parts))
+        for decision in self.policy.handle(event):
+            if isinstance(decision, messages.Keep):
+                self._keep(reached.points, result.parts, decision.rows)
+            else:
+                self._carry_out(decision)
+
+    def _keep(self, points: Points, parts: list[Results], wanted: NDArray[np.bool_]) -> None:
+        first = 0
+        for part in parts:
+            rows = slice(first, first := first + len(part))
+            if wanted[rows].all():
+                self._writer.put(points[rows], part)
+            elif wanted[rows].any():
+                self._writer.put(points[rows][wanted[rows]], part[wanted[rows]])
+
+    def _handle(self, event: messages.Event) -> None:
+        for decision in self.policy.handle(event):
+            self._carry_out(decision)
+
+    def _carry_out(self, decision: messages.Decision) -> None:
+        match decision:
+            case messages.Start(task):
+                self._pool.send(Task.of(decision), task.worker)
+                self._working_since = min(self._working_since, task.started)
+            case messages.ReadPoints(probes):
+                block = self._points.probes(probes) if probes else self._points.next()
+                self._handle(messages.PointsRead(block))
+                self._pool.wake()
+            case messages.Fail(points, cause):
+                results = Results.pending(self._plan.sweep.model, len(points), self._plan.lengths)
+                results.reject(slice(None), Status.FAILED, cause)
+                self._writer.put(points, results)
+                self._failures.failed(points, cause)
+            case messages.Retry(points, cause, host):
+                self._failures.retried(points, cause, host)
+            case messages.GiveUp(message):
+                raise RunError(message)
+            case messages.Exclude(host, reason):
+                if self.policy.ledger.hosts.has_other_than([]):
+                    self._note(f"Node {host} gets no more work: {reason}")
+                self._pool.apply(decision)
+            case messages.HoldJobs() | messages.Release():
+                self._pool.apply(decision)
 
 
-async def _fetch(future: "Future[Batch]") -> Any:
-    return await future
+def _failures(parts: list[Results]) -> dict[Cause, NDArray[Any]]:
+    """The rows of the failed points, by cause."""
+    rows: dict[Cause, list[NDArray[Any]]] = {}
+    first = 0
+    for part in parts:
+        if part.causes:
+            failed = np.flatnonzero(part.status == Status.FAILED)
+            for number in np.unique(part.cause[failed]).tolist():
+                found = first + failed[part.cause[failed] == number]
+                rows.setdefault(part.causes[number], []).append(found)
+        first += len(part)
+    return {cause: np.concatenate(found) for cause, found in rows.items()}

@@ -1,27 +1,69 @@
 """What a run shows while it goes: a bar on a terminal, plain lines in a log."""
 
-from dataclasses import dataclass
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
-from time import monotonic
+from time import monotonic, sleep
 
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Column
 
+from ucmdist.store.lock import LockOwner
+
 _LINE_SECONDS = (2.0, 60.0)
+"""The least and the most time between two lines of a log."""
+_READS = 3
+
+
+@dataclass(frozen=True)
+class LongTask:
+    """A running task of `count` points, of which `point` is the first."""
+
+    point: str
+    count: int
+    node: str
+    seconds: float
+
+    def __str__(self) -> str:
+        more = f" (and {self.count - 1:,} more)" if self.count > 1 else ""
+        return f"{duration(self.seconds)} on {self.node}: {self.point or 'the point'}{more}"
 
 
 @dataclass(frozen=True)
 class Progress:
-    """`share` is the part of the work that is done, by cost."""
+    """`share` is the part of the work that is done, by cost. `excluded` has each node's fault."""
 
     finished: int
     failed: int
     total: int
     share: float
     seconds: float
-    fleet: str
+    workers: int
+    pool: str
+    nodes: list[str]
+    excluded: dict[str, str]
+    longest: list[LongTask]
+
+    def publish(self, owner: LockOwner) -> None:
+        """For `ucmdist status`. It is soon out of date, and so not worth a sync."""
+        with suppress(OSError):
+            owner.part(".progress").write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def published(cls, owner: LockOwner) -> "Progress | None":
+        for _ in range(_READS):
+            try:
+                parts = json.loads(owner.part(".progress").read_text())
+                return cls(**parts | {"longest": [LongTask(**each) for each in parts["longest"]]})
+            except OSError:
+                break
+            except ValueError:  # It is being written.
+                sleep(0.05)
+        return None
 
     def __str__(self) -> str:
         parts = [f"{self.finished:,}/{self.total:,} points"]
@@ -32,18 +74,26 @@ class Progress:
             parts.append(f"{rate:,.0f}/s" if rate >= 100 else f"{rate:.3g}/s")
             if self.share and self.finished < self.total:
                 parts.append(f"{duration(self.seconds * max(0, 1 / self.share - 1))} left")
-        return ", ".join([*parts, self.fleet])
+        return ", ".join(filter(None, [*parts, f"workers: {self.workers}", self.pool]))
 
 
 def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(min(seconds, 1e12))))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The run goes on though nobody reads of it, as after `| head`."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class Display:
     """A context that shows a run on standard error, or nowhere if it is `quiet`."""
 
-    def __init__(self, quiet: bool = False) -> None:
-        self._console = Console(
+    def __init__(self, quiet: bool = False, bar: bool = True) -> None:
+        self._wants_bar = bar
+        self._console = _Console(
             stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False
         )
         words = TextColumn("{task.description}", markup=False, table_column=Column())
@@ -64,7 +114,7 @@ class Display:
 
     def show(self, progress: Progress) -> None:
         now = monotonic()
-        if self._console.is_interactive:
+        if self._wants_bar and self._console.is_interactive:
             self._bar.start()
             self._bar.update(self._task, completed=progress.share, description=str(progress))
             self._bar.refresh()

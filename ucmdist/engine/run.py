@@ -1,47 +1,88 @@
 """One run, from the lock on the store to the last write. Resuming is the same as starting."""
 
-import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from time import monotonic
-from typing import Protocol
 
-from ucmdist.engine.fleet import Fleet
-from ucmdist.engine.planner import Planner
-from ucmdist.engine.progress import Display, Progress
+from ucmdist.engine.driver import Driver
+from ucmdist.engine.evaluator import Evaluator
+from ucmdist.engine.points import MissingPoints
+from ucmdist.engine.pool import Cluster, WorkerPool, Workload
+from ucmdist.engine.progress import Display
+from ucmdist.engine.result_files import ResultFiles
+from ucmdist.engine.worker import as_array, sweep_key
 from ucmdist.errors import RunError
 from ucmdist.exits import raise_if_stopped
 from ucmdist.modelling import Status
 from ucmdist.store.disk import writing
 from ucmdist.store.growth import prepare
-from ucmdist.store.lock import JobEnded, StoreLock
+from ucmdist.store.lock import Allocation, Stop, StoreLock
 from ucmdist.store.plan import Options, RunPlan
 from ucmdist.store.provenance import source_changes
 from ucmdist.store.repair import is_intact
 from ucmdist.store.sidecar import Sidecar
-from ucmdist.store.store import Damaged
+from ucmdist.store.store import Damaged, Store
 from ucmdist.store.writer import Writer
 from ucmdist.sweep.build import Sweep
+from ucmdist.sweep.embedding import Embedding
 
-_NEWS_SECONDS = 2.0
-
-
-class Cluster(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def start(self, sidecar: Sidecar, points: int) -> AbstractContextManager[Fleet]: ...
+_SHOW_SECONDS = 0.1
+_PUBLISH_SECONDS = 2.0
 
 
-@dataclass(frozen=True)
-class Allocation:
-    """The driver's own batch job and the end of its time, and a way to ask after other jobs."""
+def plan_run(sweep: Sweep, path: Path, options: Options) -> RunPlan:
+    """Writes nothing. A model gets its samples once the store knows that it draws."""
+    plan = RunPlan.of(sweep, path, options)
+    if plan.store is None or "sample" in sweep.grid.axes:
+        return plan
+    # A store of format 1 does not say whether a user's model draws.
+    draws = plan.store.attrs.get("model_draws", bool(sweep.spec.origin.fingerprint))
+    if "sample" in plan.store.grid.axes or (draws and _lacks_samples(sweep)):
+        return RunPlan.of(sweep.with_samples(), path, options)
+    return plan
 
-    job_ended: JobEnded
-    job: str = ""
-    deadline: float = math.inf
+
+def _lacks_samples(sweep: Sweep) -> bool:
+    return sweep.spec.document.samples > 1 and "sample" not in sweep.grid.axes
+
+
+def is_finished(plan: RunPlan) -> bool:
+    store = plan.store
+    if store is None or plan.needs_building or source_changes(store, plan.sweep):
+        return False
+    missing = any(plan.missing(chunk, status).any() for chunk, status in plan.statuses())
+    return not missing and is_intact(store)
+
+
+def counts_text(counts: dict[Status, int]) -> str:
+    return ", ".join(f"{n:,} {status.name.lower()}" for status, n in counts.items() if n)
+
+
+def prepare_store(
+    sweep: Sweep, lock: StoreLock, options: Options, where: str, note: Callable[[str], None]
+) -> tuple[RunPlan, Store]:
+    """Make the store ready. Growth renumbers the points, so result files are taken in first."""
+    plan = plan_run(sweep, lock.sidecar.store, options)
+    if plan.store and plan.needs_building and not lock.sidecar.interrupted:
+        with suppress(Damaged):
+            _take_in(plan.sweep, plan.store, lock)
+    return prepare(plan.sweep, lock, options, where, note)
+
+
+def _take_in(sweep: Sweep, store: Store, lock: StoreLock) -> None:
+    files = ResultFiles(lock.sidecar, sweep_key(sweep, store))
+    if not (tasks := files.tasks()):
+        return
+    for result in files.read(tasks):
+        with Writer(store, lock, Embedding.identity(sweep.model, store.grid)) as writer:
+            writer.rest_on(result.dependencies)
+            points = as_array(result.points)
+            for part in result.parts:
+                good = part.status != Status.FAILED
+                writer.put(points[: len(part)][good], part[good])
+                points = points[len(part) :]
+        files.remove(result.task)
 
 
 def run(
@@ -52,52 +93,82 @@ def run(
     display: Display,
     allocation: Allocation,
 ) -> dict[Status, int]:
-    """Compute what the store lacks. Returns how many of the sweep's cells have each status."""
-    sidecar = Sidecar(path)
-    plan = RunPlan.of(sweep, path, options)  # A refusal comes before anything is written.
-    if not sidecar.interrupted and is_finished(plan):
-        return plan.counts()
-    with ExitStack() as stack:
-        with writing(path):
-            lock = stack.enter_context(StoreLock(sidecar, allocation.job, allocation.job_ended))
-            plan, store = prepare(sweep, lock, options, cluster.name, display.note)
-        planner = Planner(plan, store)
-        writer = stack.enter_context(Writer(store, lock, plan.itself))
-        if planner.total:
-            fleet = stack.enter_context(cluster.start(sidecar, planner.total))
-            from ucmdist.engine.driver import Driver  # Dask is imported while the workers start.
+    """Compute what the store lacks. Returns how many of the sweep's cells have each status.
 
-            driver = Driver(plan, planner, fleet, writer, display, allocation.deadline)
-            driver.run(_reporter(lock, display))
+    Some are pending only if a submitted driver has made way for its successor.
+    """
+    sidecar = Sidecar(path)
+    plan = plan_run(sweep, path, options)  # A refusal comes before anything is written.
+    if sidecar.interrupted or not is_finished(plan):
+        with ExitStack() as stack:
+            with writing(path):
+                lock = stack.enter_context(StoreLock(sidecar, allocation))
+            attempt = _Attempt(lock, cluster, display, allocation)
+            plan = attempt.run(plan.sweep, options)
+            if attempt.found_draws:
+                display.note(f"{sweep.model.name} draws random numbers, and gets its samples.")
+                plan = attempt.run(sweep.with_samples(), options)
+        if plan.sweep.remark:
+            display.note(plan.sweep.remark)
     return plan.counts()
 
 
-def counts_text(counts: dict[Status, int]) -> str:
-    return ", ".join(f"{n:,} {status.name.lower()}" for status, n in counts.items() if n)
+class _Attempt:
+    """Drives one pool over one grid. `found_draws` says that it stopped for a grid with samples."""
 
+    def __init__(
+        self, lock: StoreLock, cluster: Cluster, display: Display, allocation: Allocation
+    ) -> None:
+        self._lock, self._cluster = lock, cluster
+        self._display, self._allocation = display, allocation
+        self._show_at = self._publish_at = 0.0
+        self.found_draws = False
 
-def is_finished(plan: RunPlan) -> bool:
-    store = plan.store
-    if store is None or plan.needs_building or source_changes(store, plan.sweep):
-        return False
-    with suppress(Damaged):
-        if not any(plan.missing(chunk, status).any() for chunk, status in plan.statuses()):
-            return is_intact(store)
-    return False
+    def run(self, sweep: Sweep, options: Options) -> RunPlan:
+        lock, note = self._lock, self._display.note
+        with writing(lock.sidecar.store):
+            plan, store = prepare_store(sweep, lock, options, self._cluster.name, note)
+        points = MissingPoints(plan, store)
+        files = ResultFiles(lock.sidecar, sweep_key(plan.sweep, store))
+        with Writer(store, lock, plan.itself) as writer:
+            if not points.total:
+                return plan
+            if monotonic() > self._allocation.deadline:
+                raise RunError("Opening the store takes all of the driver's walltime. Raise it.")
+            workload = Workload(Evaluator(plan), files.key, points.total, lock, note)
+            with self._cluster.start(workload) as pool:
+                driver = Driver(plan, points, pool, writer, files, note)
+                try:
+                    self._drive(driver, pool, _lacks_samples(plan.sweep))
+                except KeyboardInterrupt:  # As when the driver's job is preempted.
+                    pool.handing_over = self._allocation.submitted
+                    raise
+        if driver.policy.finished:
+            files.remove_all()
+        return plan
 
+    def _drive(self, driver: Driver, pool: WorkerPool, lacks_samples: bool) -> None:
+        while not driver.policy.finished:
+            raise_if_stopped()
+            if self._lock.stop_asked is Stop.CANCEL:
+                raise RunError("Cancelled. The results so far are in the store.")
+            driver.step()
+            self.found_draws = lacks_samples and driver.drew
+            out_of_time = monotonic() > self._allocation.deadline or driver.policy.out_of_time
+            if out_of_time:
+                pool.check_can_go_on(driver.policy.ledger.ended)
+            if self.found_draws or out_of_time or self._lock.stop_asked is Stop.HAND_OVER:
+                pool.handing_over = True
+                return
+            if monotonic() >= self._show_at:
+                self._show(driver)
+        self._show(driver)
 
-def _reporter(lock: StoreLock, display: Display) -> Callable[[Progress], None]:
-    news_at = 0.0
-
-    def report(progress: Progress) -> None:
-        nonlocal news_at
-        raise_if_stopped()
-        if lock.stop_asked:
-            raise RunError("Cancelled. The results so far are in the store.")
-        display.show(progress)
-        if monotonic() >= news_at:
-            lock.check()
-            lock.tell(str(progress))
-            news_at = monotonic() + _NEWS_SECONDS
-
-    return report
+    def _show(self, driver: Driver) -> None:
+        progress = driver.progress()
+        self._display.show(progress)
+        self._show_at = monotonic() + _SHOW_SECONDS
+        if monotonic() >= self._publish_at:
+            self._lock.check()
+            progress.publish(self._lock.owner)
+            self._publish_at = monotonic() + _PUBLISH_SECONDS

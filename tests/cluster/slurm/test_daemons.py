@@ -1,6 +1,7 @@
 """Against real SLURM daemons."""
 
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -72,10 +73,8 @@ def test_submit_works_on_frozen_files_and_keeps_odd_paths_as_text(slurm, folder,
     Path("sweep.toml").unlink()
     assert "3 done" in cli("status", "s", "--watch").splitlines()[-1]
     assert load("s").y.values.tolist() == [1001, 2001, 3001]
-    assert (
-        len(list(Path("s.ucmdist").rglob("*"))) == len(list(Path("s.ucmdist").rglob("*.log"))) + 1
-    )
-    assert len(list(Path("s.ucmdist/logs").iterdir())) == 2
+    assert list(Path("s.ucmdist").iterdir()) == [Path("s.ucmdist/logs")]
+    assert len(list(Path("s.ucmdist/logs").glob("*.log"))) == 2
     assert not list(folder.rglob("ran"))
 
 
@@ -95,23 +94,15 @@ def test_a_job_that_cannot_work_ends_the_run_with_the_cause(slurm, profile, word
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ("import ucmdist.version as v; v.__version__ = '0.0'", "has ucmdist version 0.0"),
-        # As behind a firewall, the job finds the port closed.
-        ("sys.argv[1] = 'tls://127.0.0.1:%d' % closed.getsockname()[1]", "cannot reach the sched"),
-    ],
-)
-def test_workers_that_cannot_join_end_the_run_with_the_cause(slurm, folder, change, words):
+def test_workers_of_another_version_end_the_run_with_the_cause(slurm, folder):
     Path("python").write_text(
-        f"#!{sys.executable}\nimport runpy, socket, sys\ndel sys.argv[:3]\n"
-        f"closed = socket.socket(); closed.bind(('127.0.0.1', 0))\n{change}\n"
+        f"#!{sys.executable}\nimport runpy, sys, ucmdist.version\ndel sys.argv[:3]\n"
+        "ucmdist.version.__version__ = '0.0'\n"
         "runpy.run_module(sys.argv[0], run_name='__main__')\n"
     )
     Path("python").chmod(0o755)
     prepare(ENDLESS, python=str(folder / "python"))
-    assert words in cli(*RUN, status=1, timeout=120)
+    assert "has ucmdist version 0.0" in cli(*RUN, status=1, timeout=120)
 
 
 @pytest.mark.parametrize("profile", [{"queue": "absent"}, {"walltime": "02:00:00"}])
@@ -130,19 +121,21 @@ def test_the_queue_and_its_reason_show_and_ctrl_c_leaves_no_job(slurm, start):
 
 
 @pytest.mark.slow
-def test_a_dead_driver_is_named_its_jobs_are_cleared_and_cancel_leaves_none(slurm):
+def test_a_dead_driver_is_named_its_jobs_serve_the_next_and_cancel_leaves_none(slurm):
     prepare(ENDLESS, jobs=4, cores=4, processes=1)
     job = cli(*SUBMIT).split("job ")[1].split(".")[0]
     assert "has a driver already" in cli(*SUBMIT, status=2)
     wait_for(lambda: done_count("s"))
-    slurm("scontrol", "hold", *(orphans := slurm.jobs("pending")))
+    workers = set(wait_for(lambda: len(found := slurm.jobs()) == 5 and found)) - {job}
+    slurm("scontrol", "hold", *slurm.jobs("pending"))
     slurm("scancel", "--signal=KILL", "--batch", job)
     wait_for(lambda: "The driver has died" in cli("status", "s"))
 
     before = done_count("s")
     cli(*SUBMIT)
     wait_for(lambda: done_count("s") > before)
-    assert not set(orphans) & set(slurm.jobs())
+    assert workers < set(slurm.jobs())
+    assert len(slurm.jobs("all")) == 6
     cli("cancel", "s")
     assert slurm.jobs() == []
     assert counts("s")["driver"] == "none"
@@ -150,7 +143,7 @@ def test_a_dead_driver_is_named_its_jobs_are_cleared_and_cancel_leaves_none(slur
 
 @pytest.mark.slow
 def test_check_tries_the_shipped_profile(slurm, folder):
-    assert "OK" in cli("check", ROOT / "slurm/one_machine.toml")
+    assert cli("check", ROOT / "slurm/one_machine.toml").count("OK: ") == 2
     assert list(folder.iterdir()) == []
 
 
@@ -173,7 +166,7 @@ def test_a_point_that_takes_its_worker_down_fails_alone(slurm, how, words):
     prepare(toy("fragile", {"a": span(20), "how": how}), jobs=1, memory="800MB")
     assert words in cli(*RUN, status=1)
     assert np.flatnonzero(load("s").status != 1).tolist() == [7]
-    assert len(slurm.jobs("all")) == 1
+    assert len(slurm.jobs("all")) == 2  # The second is for a second opinion, on another node.
 
 
 @pytest.mark.slow
@@ -239,5 +232,65 @@ def test_a_sweep_through_every_kind_of_loss_equals_a_local_run(slurm, calls):
     assert used[untouched] >= "0:50"
     assert "Restarts=0" not in slurm("scontrol", "show", "job", driver)
     assert "Restarts=1" in slurm("scontrol", "show", "job", requeued)
-    assert len(set(calls())) >= 3
+    assert len({line.split()[0] for line in calls()}) >= 3
     assert_like_a_local_run(sweep)
+
+
+def wrap(folder, monkeypatch, command, lines):
+    """Put shell lines in front of one of SLURM's commands."""
+    real, wrapper = shutil.which(command, path=os.defpath), folder / "bin" / command
+    wrapper.parent.mkdir(exist_ok=True)
+    wrapper.write_text(f'#!/bin/bash\nreal={real}\n{lines}\nexec "$real" "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{wrapper.parent}:{os.environ['PATH']}")
+
+
+@pytest.mark.slow
+def test_jobs_on_another_cluster_are_followed_and_cancelled(slurm, folder, monkeypatch, start):
+    """To the commands, the real cluster is `one-machine`, and the default one is empty."""
+    far = "[[ $1 = --clusters=one-machine ]] && shift || [[ $1 = show ]] || exit 0"
+    for command in ("squeue", "scancel", "scontrol"):
+        wrap(folder, monkeypatch, command, far)
+    name_it = 'unset SLURM_CLUSTERS; id=$("$real" "$@") && echo "$id;one-machine"; exit'
+    wrap(folder, monkeypatch, "sbatch", f"[[ $SLURM_CLUSTERS ]] || exit 1\n{name_it}")
+    prepare(ENDLESS)
+    with monkeypatch.context() as patch:
+        patch.setenv("SLURM_CLUSTERS", "one-machine")
+        driver = start(*RUN)
+    wait_for(lambda: done_count("s") and "jobs: 2 running" in output())
+    driver.kill()
+    cli("cancel", "s")
+    assert slurm("/usr/bin/squeue", "--noheader") == ""
+    assert len(slurm("/usr/bin/squeue", "--noheader", "--states=all").splitlines()) == 2
+
+
+@pytest.mark.slow
+def test_a_driver_that_may_not_requeue_itself_submits_its_successor(slurm, folder, monkeypatch):
+    refuse = '[[ $1 = requeue ]] && echo "Requested operation is presently disabled" >&2 && exit 1'
+    wrap(folder, monkeypatch, "scontrol", refuse)
+    sweep = toy("slow_on_nodes", {"a": span(4), "pause": 35})
+    prepare(sweep, jobs=1, driver={"walltime": "00:01:00"})
+    cli(*SUBMIT)
+    cli("status", "s", "--watch", timeout=300)
+    assert_like_a_local_run(sweep)
+    assert sum(name.endswith("driver") for name in slurm.jobs("all", "%j")) == 2
+
+
+@pytest.mark.slow
+def test_nodes_that_are_drained_for_now_are_waited_for(slurm):
+    prepare(toy("line", {"a": [1, 2]}))
+    slurm("scontrol", "update", "NodeName=n[1-4]", "State=DRAIN", "Reason=maintenance")
+    cli(*SUBMIT)
+    assert "is queued" in cli("status", "s")
+    slurm("scontrol", "update", "NodeName=n[1-4]", "State=RESUME")
+    assert "2 done" in cli("status", "s", "--watch", timeout=120).splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_a_job_that_slurm_puts_on_hold_is_replaced(slurm, start):
+    prepare(toy("sleeper", {"pause": 0.2, "a": span(150)}), jobs=1)
+    driver = start(*RUN)
+    wait_for(lambda: done_count("s"))
+    slurm("scontrol", "requeuehold", "State=SpecialExit", *slurm.jobs("running"))
+    assert driver.wait(120) == 0, output()
+    assert slurm.jobs("all", "%T") == ["CANCELLED"] * 2

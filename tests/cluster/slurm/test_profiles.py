@@ -5,9 +5,9 @@ import pytest
 
 from tests.tools import ROOT
 from ucmdist import InputError
-from ucmdist.cluster.slurm.commands import seconds
 from ucmdist.cluster.slurm.jobs import StoreJobs
 from ucmdist.cluster.slurm.profile import read_profile
+from ucmdist.cluster.slurm.queue import seconds
 from ucmdist.cluster.slurm.scripts import driver_job, worker_job
 from ucmdist.store.sidecar import Sidecar
 
@@ -23,7 +23,10 @@ def profile_of(text):
 @pytest.mark.parametrize("path", sorted((ROOT / "slurm").glob("*.toml")), ids=lambda p: p.stem)
 def test_a_shipped_profile_gives_a_worker_per_core_and_a_small_driver(path):
     profile = read_profile(path)
-    assert f"--nworkers={profile.cores}" in worker_job(profile, JOBS, "-", Path("keys")).script
+    if profile.nodes:
+        assert f"--nodes={profile.nodes}" in driver_job(profile, JOBS).options
+        return
+    assert f"--nworkers={profile.cores}" in worker_job(profile, JOBS).script
     driver = driver_job(profile, JOBS).script
     assert "--cpus-per-task=1\n#SBATCH --mem=2G\n" in driver
     assert "--exclusive" not in driver
@@ -43,6 +46,8 @@ def test_what_a_profile_leaves_out_comes_from_dask(folder):
         (BASE + '[driver]\nwaltime = "10"', "driver.*Did you mean 'walltime'"),
         (BASE + 'walltime = "2 hours"', 'walltime.*"04:00:00"'),
         (BASE + 'queue = "a\\nrm x"', "queue.*one word"),
+        (BASE + "jobs = 2\nnodes = 2", "Remove `jobs`"),
+        (BASE + "[timeouts]\nsilense = 9", "Did you mean 'silence'"),
         (BASE + "jobs = 0", "jobs = 0"),
         (BASE + "security = false", "security"),
         (BASE + "processes = 8", "larger than cores"),
@@ -56,5 +61,5 @@ def test_a_mistake_in_a_profile_gets_one_message(folder, text, message):
 
 
 def test_durations_as_squeue_prints_them():
-    texts = ("0:59", "1:02:03", "2-00:00:01", "INVALID", "UNLIMITED")
-    assert list(map(seconds, texts)) == [59, 3723, 172801, 0, float("inf")]
+    texts = ("0:59", "1:02:03", "2-00:00:01", "UNLIMITED")
+    assert list(map(seconds, texts)) == [59, 3723, 172801, float("inf")]

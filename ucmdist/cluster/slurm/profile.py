@@ -9,11 +9,12 @@ from dask.utils import parse_bytes
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from ucmdist.cluster.slurm.jobqueue import configured
+from ucmdist.cluster.timeouts import Timeouts
 from ucmdist.errors import InputError
 from ucmdist.files import Whole, located, read_toml, validated
 
 # What SLURM or Dask call the same things.
-_OTHER_NAMES = {"partition": "queue", "time": "walltime", "project": "account", "nodes": "jobs"}
+_OTHER_NAMES = {"partition": "queue", "time": "walltime", "project": "account"}
 
 
 def _size(text: str) -> str:
@@ -79,6 +80,7 @@ class Listen(BaseModel):
 
 class Profile(JobShape):
     jobs: _Count = 1
+    nodes: _Count | None = None
     processes: _Count | None = None
     interface: _Word | None = None
     job_name: str | None = None
@@ -87,6 +89,7 @@ class Profile(JobShape):
     worker_extra_args: list[str] | None = None
     scheduler_options: Listen = Listen()
     driver: JobShape = JobShape()
+    timeouts: Timeouts = Timeouts()
     # ucmdist always does what these ask for.
     security: Literal[True] = True
     protocol: Literal["tls", "tls://"] = "tls"
@@ -102,19 +105,27 @@ def read_profile(path: str | os.PathLike[str]) -> Profile:
         table = {key.replace("-", "_"): value for key, value in read_toml(Path(path)).items()}
         for key in table.keys() & _OTHER_NAMES:
             raise InputError(f"there is no key {key!r}. Did you mean {_OTHER_NAMES[key]!r}?")
-        for name, schema in (("driver", JobShape), ("scheduler_options", Listen)):
+        for name, schema in (
+            ("driver", JobShape),
+            ("scheduler_options", Listen),
+            ("timeouts", Timeouts),
+        ):
             if isinstance(table.get(name), dict):
                 with located(f"[{name}]"):
                     validated(schema, table[name])
         inherited = {
             key: value
-            for key in Profile.model_fields.keys() - {"security", "protocol"}
+            for key in Profile.model_fields.keys() - {"security", "protocol", "nodes"}
             if (value := configured(key))
         }
         profile = validated(Profile, inherited | table)
         for key in ("cores", "memory"):
             if getattr(profile, key) is None:
                 raise InputError(f"the key {key!r} is missing. Give the {key} of one job.")
+        if profile.nodes and profile.jobs > 1:
+            raise InputError(
+                "`nodes` asks for one job, which holds all the workers. Remove `jobs`."
+            )
         if profile.workers > (profile.cores or 1):
             raise InputError("processes is larger than cores. Each worker needs a core.")
     return profile

@@ -1,86 +1,135 @@
 """Job scripts, as dask-jobqueue writes them. It quotes nothing, so all text is quoted here."""
 
+import argparse
+import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dask.utils import parse_bytes
 
-from ucmdist.cluster.environment import LAUNCHER, WORKER_ENVIRONMENT, launcher_options
-from ucmdist.cluster.slurm import commands
-from ucmdist.cluster.slurm.commands import SlurmError
+from ucmdist.cluster.launcher import WORKER_ENVIRONMENT
+from ucmdist.cluster.slurm.commands import SlurmError, call
 from ucmdist.cluster.slurm.jobqueue import SLURMJob, slurm_format_bytes_ceil
 from ucmdist.cluster.slurm.jobs import StoreJobs
 from ucmdist.cluster.slurm.profile import JobShape, Profile
+from ucmdist.cluster.slurm.queue import cancel, cluster_option, number_of
+from ucmdist.version import __version__
 
-_DRIVER = "ucmdist.cluster.slurm.driver"
+DRIVER = "ucmdist.cluster.slurm.driver"
+_WORKER = "ucmdist.cluster.slurm.worker"
+_CLUSTERS = "SLURM_CLUSTERS"
 
 
 @dataclass(frozen=True)
 class Submission:
     """`options` override the script's header. `defaults` are variables that may fill its gaps."""
 
+    jobs: StoreJobs
+    name: str
     script: str
     options: Sequence[str]
     defaults: Sequence[str]
 
-    def rejection(self) -> SlurmError | None:
-        """What SLURM would say against this job, other than "not now"."""
+    @property
+    def clusters(self) -> list[str]:
+        """Those that it may go to; an empty name is the default one."""
+        named = self._directive("--clusters", "--cluster", "-M") or os.environ.get(_CLUSTERS, "")
+        return [name for name in named.split(",") if name != "all"]
+
+    def send(self, avoid: Collection[str] = (), *more: str) -> str:
+        """Submit it, for any node but those in `avoid`, and return its id."""
+        self.jobs.note_clusters(self.clusters)  # An sbatch that times out may still make a job.
+        id = self._sbatch(avoid, "--parsable", *more).split()[-1]
+        self.jobs.note_clusters([id.partition(";")[2]])
+        return id
+
+    def rejection(self, avoid: Collection[str] = ()) -> SlurmError | None:
+        """What SLURM would say against this job for good."""
+        with suppress(SlurmError):
+            self._sbatch(avoid, "--test-only")
+            return None
+        # That test ignores nodes that are down for now, so only a real job can tell.
         try:
-            commands.call(["sbatch", "--test-only", *self.options], self.script, self.defaults)
+            id = self._sbatch(avoid, "--parsable", "--hold").split()[-1]
         except SlurmError as error:
-            return None if error.passing or error.capped else error
+            return error if error.final else None
+        cancel([id])
         return None
 
-    def send(self) -> str:
-        answer = commands.call(["sbatch", "--parsable", *self.options], self.script, self.defaults)
-        return answer.split()[-1].partition(";")[0]
+    def redirect(self, id: str, avoid: Collection[str]) -> None:
+        """Keep a queued job off some nodes, without losing its place."""
+        change = [f"JobId={number_of(id)}", f"ExcNodeList={self._excluded(avoid)}"]
+        call(["scontrol", *cluster_option(id), "update", *change])
+
+    def _sbatch(self, avoid: Collection[str], *more: str) -> str:
+        exclude = [f"--exclude={self._excluded(avoid)}"] if avoid else []
+        command = ["sbatch", *more, f"--job-name={self.name}", *self.options, *exclude]
+        return call(command, self.script, [*self.defaults, _CLUSTERS])
+
+    def _excluded(self, avoid: Collection[str]) -> str:
+        return ",".join(filter(None, [self._directive("--exclude", "-x"), *sorted(avoid)]))
+
+    def _directive(self, *spellings: str) -> str:
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        parser.add_argument(*spellings, dest="value", default="")
+        lines = [line for line in self.script.splitlines() if line.startswith("#SBATCH")]
+        with suppress(ValueError, argparse.ArgumentError):  # sbatch will say what is wrong.
+            words = [word for line in lines for word in shlex.split(line[1:], comments=True)]
+            return parser.parse_known_args(words)[0].value
+        return ""
 
 
-def worker_job(profile: Profile, jobs: StoreJobs, scheduler: str, keys: Path) -> Submission:
+def worker_job(profile: Profile, jobs: StoreJobs) -> Submission:
+    """It names no scheduler, so it serves whichever driver there is when it starts."""
     shape = profile.model_dump(include=set(JobShape.model_fields))
     exports = " ".join(f"{name}={value}" for name, value in WORKER_ENVIRONMENT.items())
     shape["job_script_prologue"] = [*(profile.job_script_prologue or ()), f"export {exports}"]
     arguments = [
-        *launcher_options(keys, profile.workers),
-        f"--job-variable={commands.JOB_VARIABLE}",
+        f"--nworkers={profile.workers}",
+        f"--driver-version={__version__}",
+        f"--timeouts={profile.timeouts.model_dump_json()}",
         *(word for text in profile.worker_extra_args or () for word in shlex.split(text)),
     ]
-    job = _job(
+    script = _script(
         shape,
-        LAUNCHER,
-        scheduler,
+        _WORKER,
+        jobs,
         processes=profile.workers,
         death_timeout=profile.death_timeout,
-        interface=profile.interface and shlex.quote(profile.interface),
         local_directory=profile.local_directory and shlex.quote(profile.local_directory),
         worker_extra_args=list(map(shlex.quote, arguments)),
     )
-    return _submission(job, shape, jobs.worker_name(profile.job_name), jobs.log("%j"))
+    return _submission(jobs, jobs.worker_name(profile.job_name, script), script, shape, "%j")
 
 
 def driver_job(profile: Profile, jobs: StoreJobs) -> Submission:
-    shape = profile.model_dump(include=set(JobShape.model_fields))
-    shape |= {"cores": 1, "memory": "2GB", "job_cpu": None, "job_mem": None}
-    shape |= profile.driver.model_dump(exclude_none=True)
-    # Spelled out, or the user's Dask configuration would give the driver a worker's size.
-    shape["job_cpu"] = shape["job_cpu"] or shape["cores"]
-    shape["job_mem"] = shape["job_mem"] or slurm_format_bytes_ceil(parse_bytes(shape["memory"]))
-    job = _job(shape, _DRIVER, str(jobs.sidecar.store), processes=1, worker_extra_args=[])
-    return _submission(
-        job, shape, jobs.driver_name(profile.job_name), jobs.log("driver-%j"), "--requeue"
-    )
+    """With `nodes`, it holds the workers too."""
+    shape, options = profile.model_dump(include=set(JobShape.model_fields)), ["--requeue"]
+    if profile.nodes:
+        count = profile.nodes
+        options += [f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1", "--no-kill"]
+    else:
+        shape |= {"cores": 1, "memory": "2GB", "job_cpu": None, "job_mem": None}
+        shape |= profile.driver.model_dump(exclude_none=True)
+        # Spelled out, or the user's Dask configuration would give the driver a worker's size.
+        shape["job_cpu"] = shape["job_cpu"] or shape["cores"]
+        shape["job_mem"] = shape["job_mem"] or slurm_format_bytes_ceil(parse_bytes(shape["memory"]))
+    script = _script(shape, DRIVER, jobs, processes=1, worker_extra_args=[])
+    name = jobs.driver_name(profile.job_name)
+    return _submission(jobs, name, script, shape, "driver-%j", *options)
 
 
-def _job(shape: dict[str, Any], module: str, first_argument: str, **options: Any) -> Any:
+def _script(shape: dict[str, Any], module: str, jobs: StoreJobs, **options: Any) -> str:
     python = shape["python"] or sys.executable
     # Either a path, which may hold spaces, or a command such as "apptainer exec image python".
     words = [python] if Path(python).exists() else shlex.split(python)
-    return SLURMJob(
-        scheduler=shlex.quote(first_argument),
+    job = SLURMJob(
+        scheduler=shlex.quote(str(jobs.sidecar.store)),
         name="ucmdist",
         job_name="ucmdist",
         worker_command=module,
@@ -88,11 +137,14 @@ def _job(shape: dict[str, Any], module: str, first_argument: str, **options: Any
         **shape | {"python": f"exec {shlex.join(words)} -P"},
         **options,
     )
+    return job.job_script()
 
 
-def _submission(job: Any, shape: dict[str, Any], name: str, log: Path, *more: str) -> Submission:
-    pattern = f"{str(log.parent).replace('%', '%%')}/{log.name}"
-    options = [f"--job-name={name}", f"--output={pattern}", f"--error={pattern}"]
+def _submission(
+    jobs: StoreJobs, name: str, script: str, shape: dict[str, Any], log: str, *more: str
+) -> Submission:
+    pattern = f"{str(jobs.sidecar.logs).replace('%', '%%')}/{jobs.log(log).name}"
+    options = [f"--output={pattern}", f"--error={pattern}", "--open-mode=append", *more]
     variables = {"account": "SBATCH_ACCOUNT", "queue": "SBATCH_PARTITION"}
     defaults = [variable for key, variable in variables.items() if not shape[key]]
-    return Submission(job.job_script(), [*options, "--open-mode=append", *more], defaults)
+    return Submission(jobs, name, script, options, defaults)

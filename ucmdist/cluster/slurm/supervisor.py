@@ -1,36 +1,29 @@
-"""The thread that talks to SLURM: it polls gently, submits, cancels and notices dead ends."""
+"""The thread that talks to SLURM: it polls gently, and holds the jobs that the policy asks for."""
 
 import threading
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import SimpleQueue
 from time import monotonic
 
-from ucmdist.cluster.scheduler import Roster
-from ucmdist.cluster.slurm import commands
-from ucmdist.cluster.slurm.commands import QueuedJob, SlurmError
-from ucmdist.cluster.slurm.jobs import StoreJobs, why_hopeless
+from ucmdist.cluster.slurm.commands import SlurmError
+from ucmdist.cluster.slurm.queue import Job, cancel, number_of, why_hopeless
 from ucmdist.cluster.slurm.scripts import Submission
+from ucmdist.cluster.slurm.tracker import Tracker
+from ucmdist.engine.policy.messages import HoldJobs, HostFailed, HostsKnown
+from ucmdist.engine.progress import duration
 from ucmdist.errors import RunError
+from ucmdist.store.lock import StoreLock
 
 _POLL_SECONDS = (1.0, 30.0)
+"""The least and the most. In between, a fifth of the time since anything last changed."""
 _SUBMISSIONS_PER_POLL = 20
-_STILLBORN_IN_A_ROW = 3
-_JOIN_SECONDS = 600.0
 _OUTAGE_SECONDS = 1800.0
-_RETRIES_OF_A_REJECTION = 3
-
-
-@dataclass
-class Tracked:
-    """A worker job. A `retired` one is ours to cancel."""
-
-    seen: QueuedJob
-    seen_at: float = field(default_factory=monotonic)
-    running_since: float | None = None
-    retired: bool = False
-
-    @property
-    def active(self) -> bool:
-        return not (self.retired or self.seen.ended)
+_LONGEST_BACKOFF = 60.0
+_TRIES_OF_A_CAP = 4
+_ONE_JOB_REASONS = ("QOSMaxJobsPerUserLimit", "AssocMaxJobsLimit")
+_ONE_JOB_SECONDS = 45.0
+USE_NODES = "Set `nodes` in the profile: `ucmdist submit` then needs just one job."
 
 
 @dataclass
@@ -42,24 +35,30 @@ class _Backoff:
 
     def fail(self, error: SlurmError) -> None:
         self.since = self.since if self.failures else monotonic()
-        self.retry_at = monotonic() + min(60, 2 ** min(self.failures, 6))
+        self.retry_at = monotonic() + min(_LONGEST_BACKOFF, 2.0 ** min(self.failures, 10))
         self.failures += 1
-        self.words = "; ".join(str(error).splitlines())
+        self.words = str(error)
 
 
 class Supervisor(threading.Thread):
-    """Keeps `target` jobs alive. The driver's thread reads `tracked`, `error` and `trouble`."""
+    """The driver's thread sets `hold`, `heard` and `excluded`, and reads the rest."""
 
-    def __init__(self, jobs: StoreJobs, submission: Submission, roster: Roster) -> None:
+    def __init__(self, submission: Submission, tracker: Tracker, lock: StoreLock) -> None:
         super().__init__(name="ucmdist-slurm", daemon=True)
-        self._jobs, self._submission, self._roster = jobs, submission, roster
-        self.target = 0
-        self.tracked: dict[str, Tracked] = {}
+        self._submission, self.tracker, self._lock = submission, tracker, lock
+        self.hold: HoldJobs | None = None
+        self.heard: dict[str, float] = {}
+        self.excluded: frozenset[str] = frozenset()
+        self.events: SimpleQueue[HostFailed | HostsKnown] = SimpleQueue()
         self.error: Exception | None = None
         self.stopping = threading.Event()
+        self.has_polled = False
         self._polling, self._submitting = _Backoff(), _Backoff()
-        self._stillborn = self._joined = 0
-        self._polled_at, self._stirred_at = -_POLL_SECONDS[1], monotonic()
+        self._polled_at, self.stirred_at = -_POLL_SECONDS[1], monotonic()
+        self._avoided: frozenset[str] = frozenset()
+        self._possible: dict[frozenset[str], bool] = {}
+        self._others: list[Job] = []
+        self._one_job_since: float | None = None
 
     @property
     def trouble(self) -> str:
@@ -68,104 +67,141 @@ class Supervisor(threading.Thread):
     def run(self) -> None:
         try:
             while not self.stopping.wait(0.1):
-                if self._poll_is_due():
+                if self._poll_is_due() and self._lock.held:
                     self._attend()
         except Exception as error:
             self.error = error
 
     def _poll_is_due(self) -> bool:
-        """Often while things change, and seldom once they have settled."""
         now, (shortest, longest) = monotonic(), _POLL_SECONDS
-        tracked = list(self.tracked.values())
-        too_few = sum(job.active for job in tracked) < self.target
+        tracked = self.tracker.tracked.values()
         to_cancel = any(job.retired and (job.seen.running or job.seen.queued) for job in tracked)
-        if to_cancel or (too_few and now >= self._submitting.retry_at):
-            self._stirred_at = now
-        calm = now - max(self._stirred_at, self._roster.changed_at)
-        pause = min(longest, max(shortest, calm / 5))
+        starting = any(job.active and job.seen.running and not job.joined for job in tracked)
+        if to_cancel or (self._lacking() > 0 and now >= self._submitting.retry_at):
+            self.stirred_at = now
+        pause = min(longest / (6 if starting else 1), max(shortest, (now - self.stirred_at) / 5))
         return now >= max(self._polled_at + pause, self._polling.retry_at)
+
+    def _lacking(self) -> int:
+        tracker, now = self.tracker, monotonic()
+        held = sum(job.active and not tracker.is_lost(job, now) for job in tracker.tracked.values())
+        return self.hold.count - held if self.hold else 0
 
     def _attend(self) -> None:
         self._polled_at = monotonic()
         try:
-            self._update(self._jobs.workers(commands.queue()))
-            retired = (job.seen for job in self.tracked.values() if job.retired)
-            commands.cancel(job.id for job in retired if not job.ended)
+            if not self._poll():
+                return  # The policy hears of a bad node first, so that no new job goes there.
+            self._cancel_spare()
+            avoid = self._nodes_to_avoid()
             self._polling = _Backoff()
         except SlurmError as error:
             self._polling.fail(error)
-            outage = monotonic() - self._polling.since
-            if outage > _OUTAGE_SECONDS and not self._roster.present():
-                raise RunError(
-                    f"SLURM has not answered for {outage / 60:.0f} minutes: {error}"
-                ) from error
+            self.tracker.restart_clocks(monotonic())
+            outage = monotonic() - max([self._polling.since, *self.heard.copy().values()])
+            if outage > _OUTAGE_SECONDS or (error.final and not self.has_polled):
+                raise RunError(f"SLURM does not answer: {error}") from error
             return
-        lacking = self.target - sum(job.active for job in self.tracked.values())
-        for _ in range(min(lacking, _SUBMISSIONS_PER_POLL)):
-            if monotonic() >= self._submitting.retry_at and not self.stopping.is_set():
-                self._submit()
+        for _ in range(min(self._lacking(), _SUBMISSIONS_PER_POLL)):
+            due = monotonic() >= self._submitting.retry_at and not self.stopping.is_set()
+            if due and avoid is not None and self._lock.held:
+                self._submit(avoid)
+        if self._lacking() <= 0:
+            self._submitting = _Backoff()
 
-    def _submit(self) -> None:
+    def _poll(self) -> bool:
+        """Whether nothing has happened that the policy must know of."""
+        jobs, tracker = self._submission.jobs, self.tracker
+        queue = jobs.queue()
+        ours = [job for job in jobs.workers(queue) if job.name == self._submission.name]
+        if not self.has_polled:  # Those of another profile, or another version of ucmdist.
+            self._cancel(
+                [job.id for job in jobs.workers(queue) if job not in ours and not job.ended]
+            )
+        self._others = [
+            job for job in queue if not job.ended and number_of(job.id) != self._lock.owner.job
+        ]
+        before = {id: job.seen.state for id, job in tracker.tracked.items()}
+        failures = tracker.update(ours, self.heard.copy(), self._polled_at)
+        if before != {id: job.seen.state for id, job in tracker.tracked.items()}:
+            self.stirred_at = monotonic()
+        self.has_polled = True
+        self._check_can_start([job.seen for job in tracker.tracked.values() if job.active])
+        for failure in failures:
+            self.events.put(failure)
+        return not failures
+
+    def _check_can_start(self, active: list[Job]) -> None:
+        if not active or not all(job.queued for job in active):
+            self._one_job_since = None
+            return
+        if reason := why_hopeless(active[0]):
+            raise RunError(reason)
+        capped = active[0].reason in _ONE_JOB_REASONS and all(job.queued for job in self._others)
+        if not (capped and self._lock.owner.job):
+            self._one_job_since = None
+        elif monotonic() - (since := self._one_job_since or monotonic()) < _ONE_JOB_SECONDS:
+            self._one_job_since = since
+        else:
+            raise RunError(
+                f"This site lets you run one job at a time ({active[0].reason}), and the driver's "
+                f"is that one. {USE_NODES}"
+            )
+
+    def _cancel_spare(self) -> None:
+        tracked = list(self.tracker.tracked.values())
+        queued = [job for job in tracked if job.active and job.seen.queued]
+        for job in queued[::-1][: max(0, -self._lacking())]:
+            job.retired = True
+        self._cancel([job.seen.id for job in tracked if job.retired and not job.seen.ended])
+
+    def _cancel(self, ids: list[str]) -> None:
+        if self._lock.held:  # A driver that was frozen may wake up here, after its successor.
+            cancel(ids)
+
+    def _nodes_to_avoid(self) -> frozenset[str] | None:
+        """As many of the doubtful ones as leave a node to run on; None if not even that is left."""
+        tracker, now = self.tracker, monotonic()
+        silent = {
+            job.node
+            for job in tracker.tracked.values()
+            if job.active and job.seen.running and tracker.is_lost(job, now)
+        }
+        wished = self.hold.avoid if self.hold else self.excluded
+        for avoid in (wished | silent, wished, self.excluded):
+            if avoid and avoid not in self._possible:
+                self._possible[avoid] = self._submission.rejection(avoid) is None
+            if not avoid or self._possible[avoid]:
+                self._redirect(avoid)
+                return avoid
+            if avoid == wished:
+                self.events.put(HostsKnown(wished))
+        return None
+
+    def _redirect(self, avoid: frozenset[str]) -> None:
+        if avoid != self._avoided:
+            for id, job in self.tracker.tracked.items():
+                if job.active and job.seen.queued:
+                    with suppress(SlurmError):  # Then it is released if it starts there.
+                        self._submission.redirect(id, avoid)
+        self._avoided = avoid
+
+    def _submit(self, avoid: frozenset[str]) -> None:
         try:
-            id = self._submission.send()
+            self.tracker.add(self._submission.send(avoid), monotonic())
         except SlurmError as error:
             self._submitting.fail(error)
-            if self._is_final(error):
-                raise RunError(f"SLURM rejects the workers' job: {error}") from error
+            if not any(job.active for job in self.tracker.tracked.values()):
+                self._give_up_if_final(error)
             return
         self._submitting = _Backoff()
-        self.tracked = self.tracked | {id: Tracked(QueuedJob(id, "PENDING", "None"))}
 
-    def _is_final(self, error: SlurmError) -> bool:
-        if error.capped or any(job.active for job in self.tracked.values()):
-            return False
-        if error.passing:
-            return monotonic() - self._submitting.since > _OUTAGE_SECONDS
-        return self._submitting.failures > _RETRIES_OF_A_REJECTION
-
-    def _update(self, queue: list[QueuedJob]) -> None:
-        now, seen = monotonic(), {job.id: job for job in queue}
-        # An sbatch that timed out may have made a job all the same.
-        adopted = {id: Tracked(job) for id, job in seen.items() if not job.ended}
-        remembered = {
-            id: job
-            for id, job in self.tracked.items()
-            if not job.seen.ended or now - job.seen_at < _JOIN_SECONDS
-        }
-        self.tracked = adopted | remembered
-        running = {id for id, job in seen.items() if job.running}
-        for id, job in self.tracked.items():
-            if job.seen.ended and id not in adopted:
-                continue
-            before = job.seen
-            job.seen, job.seen_at = seen.get(id, QueuedJob(id, "FORGOTTEN")), self._polled_at
-            if job.seen.state != before.state:
-                self._stirred_at = now
-            if job.seen.queued:  # Perhaps requeued, to start afresh.
-                job.running_since = None
-            elif job.running_since is None:
-                job.running_since = now
-            if not job.retired:
-                self._examine(job, running, now)
-
-    def _examine(self, job: Tracked, running: set[str], now: float) -> None:
-        seen = job.seen
-        others_run = bool(running - {seen.id})
-        if (reason := why_hopeless(seen)) and not others_run:
-            raise RunError(reason)
-        if seen.queued and "held" in seen.reason:  # "launch failed requeued held"
-            problem = f"could not be launched ({seen.reason})"
-        elif seen.id in self._roster.jobs:
-            return
-        elif seen.running and now - (job.running_since or now) > _JOIN_SECONDS:
-            problem = f"has run for {_JOIN_SECONDS / 60:.0f} minutes, and no worker has joined"
-        elif seen.ended and seen.state not in ("CANCELLED", "PREEMPTED", "NODE_FAIL"):
-            problem = f"ended ({seen.state}) before any of its workers had joined"
-        else:
-            return
-        job.retired = True
-        self._stillborn = self._stillborn + 1 if self._joined == len(self._roster.jobs) else 1
-        self._joined = len(self._roster.jobs)
-        # One bad node must not end a run that works elsewhere.
-        if self._stillborn >= _STILLBORN_IN_A_ROW or not (self._joined or others_run):
-            raise RunError(f"Job {seen.id} {problem}. {self._jobs.log_tail(seen.id)}")
+    def _give_up_if_final(self, error: SlurmError) -> None:
+        advice = f". {USE_NODES}" if self._lock.owner.job else ""
+        # A cap on the user's own jobs cannot lift if the user has none that could end.
+        no_room = "MaxSubmit" in str(error) and not self._others
+        if error.final or (no_room and self._submitting.failures >= _TRIES_OF_A_CAP):
+            raise RunError(f"SLURM rejects the workers' job: {error}{advice}") from error
+        waited = monotonic() - self._submitting.since
+        if waited > _OUTAGE_SECONDS and not error.capped:
+            raise RunError(f"SLURM has taken no job for {duration(waited)}: {error}{advice}")

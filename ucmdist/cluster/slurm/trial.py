@@ -1,41 +1,112 @@
-"""A one-job trial of a profile, along the very path that a sweep takes."""
+"""Try a profile with a tiny sweep, along the very paths that `run` and `submit` take."""
 
 import shutil
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic, sleep
 
-from ucmdist.cluster.slurm import commands
-from ucmdist.cluster.slurm.fleet import SlurmCluster
+from ucmdist.cluster.control import cancel, driver_state
+from ucmdist.cluster.slurm.allocation import own_allocation
+from ucmdist.cluster.slurm.pool import SlurmCluster
 from ucmdist.cluster.slurm.profile import Profile
+from ucmdist.cluster.slurm.submit import submit
 from ucmdist.engine.progress import Display
-from ucmdist.engine.run import Allocation, run
-from ucmdist.errors import RunError
-from ucmdist.modelling import compute_point
+from ucmdist.engine.run import run
+from ucmdist.errors import InputError, RunError
 from ucmdist.store.disk import writing
 from ucmdist.store.plan import Options
+from ucmdist.store.sidecar import Sidecar
 from ucmdist.store.store import Store
-from ucmdist.sweep.build import open_sweep
+from ucmdist.sweep.build import Sweep, open_sweep
 from ucmdist.sweep.spec import SweepSpec
 
-_SWEEP = {"model": "ucm.critical", "parameters": {"L": 1, "zeta": 1.0}}
-_OUTPUT = "alpha_hat_c"
+_MODEL = """
+import numba, ucmdist
+
+@ucmdist.model(outputs=["square"])
+@numba.njit
+def trial(x: float):
+    return x * x
+"""
+_X = 1.5
+_LOOK_SECONDS = 2.0
+_RETRYING_SECONDS = 30.0
+"""A sweep would ride out a complaint of SLURM's for much longer. A check reports it."""
 
 
-def trial(profile: Profile, display: Display) -> float:
-    """The number that a worker has computed, if it agrees with this machine's."""
-    with writing(Path.cwd()):  # Not in /tmp, which the nodes do not share.
+@dataclass(frozen=True)
+class Verdict:
+    """`problem` is empty if `command` works."""
+
+    command: str
+    problem: str
+
+
+def trials(profile: Profile, display: Display) -> Iterator[Verdict]:
+    """Of each way to use the profile and, if `submit` fails with it, of one job that holds all."""
+    one_job = profile.model_copy(update={"jobs": 1})
+    if not profile.nodes:
+        yield _verdict("ucmdist run --cluster", _run, one_job, display)
+    yield (submitted := _verdict("ucmdist submit", _submit, one_job, display))
+    if submitted.problem and not profile.nodes:
+        one_node = one_job.model_copy(update={"nodes": 1})
+        yield _verdict(
+            "ucmdist submit, with `nodes` in place of `jobs`", _submit, one_node, display
+        )
+
+
+def _verdict(
+    command: str,
+    path: Callable[[Sweep, Path, Profile, Display], None],
+    profile: Profile,
+    display: Display,
+) -> Verdict:
+    display.note(f"Trying {command} …")
+    with _trial_sweep() as (sweep, store):
+        try:
+            path(sweep, store, profile, display)
+        except (RunError, InputError) as error:
+            return Verdict(command, str(error))
+        opened = Store(store)
+        for cause in opened.causes:
+            return Verdict(command, f"A worker started and connected, but failed: {cause.message}")
+        found = opened.read(opened.chunking[0]).values["square"][0]
+        return Verdict(command, "" if found == _X**2 else f"A worker found {_X}² = {found}.")
+
+
+@contextmanager
+def _trial_sweep() -> Iterator[tuple[Sweep, Path]]:
+    with writing(Path.cwd()):  # Where the user's own stores will be.
         folder = Path(tempfile.mkdtemp(prefix="ucmdist-check-", dir=Path.cwd())).resolve()
-    path, cluster = folder / "trial.zarr", SlurmCluster(profile.model_copy(update={"jobs": 1}))
+        (folder / "trial.py").write_text(_MODEL)
+    store = folder / "trial.zarr"
     try:
-        with open_sweep(SweepSpec.read(_SWEEP)) as sweep:
-            run(sweep, path, cluster, Options(), display, Allocation(commands.job_ended))
-            expected = compute_point(sweep.model, sweep.grid.point(0))[_OUTPUT]
-        store = Store(path)
-        found = float(store.read(store.chunking[0]).values[_OUTPUT][0])
+        spec = SweepSpec.read({"model": f"{folder}/trial.py:trial", "parameters": {"x": _X}})
+        with open_sweep(spec) as sweep:
+            yield sweep, store
     finally:
+        cancel(Sidecar(store))
         shutil.rmtree(folder, ignore_errors=True)
-    for cause in store.causes:
-        raise RunError(f"A worker started and connected, but failed: {cause.message}")
-    if not abs(found / expected - 1) < 1e-9:
-        raise RunError(f"A worker found {_OUTPUT} = {found}, and this machine {expected}.")
-    return found
+
+
+def _run(sweep: Sweep, store: Path, profile: Profile, display: Display) -> None:
+    run(sweep, store, SlurmCluster(profile), Options(), display, own_allocation())
+
+
+def _submit(sweep: Sweep, store: Path, profile: Profile, display: Display) -> None:
+    submit(sweep, store, profile, Options(), display)
+    shown, content_at = "", monotonic()
+    while (driver := driver_state(Sidecar(store))).at_work:
+        words = driver.progress.pool if driver.progress else driver.words
+        if "retrying" not in words:
+            content_at = monotonic()
+        elif monotonic() - content_at > _RETRYING_SECONDS:
+            raise RunError(f"The driver's job gets no job of its own: {words}")
+        if words != shown:
+            display.note(shown := words)
+        sleep(_LOOK_SECONDS)
+    if driver.state == "died":
+        raise RunError(driver.words)

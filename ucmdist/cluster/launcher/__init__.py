@@ -1,10 +1,10 @@
-"""How to start the launcher. This module is light, so that the two start up side by side."""
+"""The program that runs one node's workers: locally, under srun, or as a batch job.
 
-from pathlib import Path
+It forks a process for each slot, which computes points, and one more that is the node's Dask
+worker. So a point can crash, or hold the GIL for hours, while the node stays in touch, and the
+connection can break while the points go on.
+"""
 
-from ucmdist.version import __version__
-
-LAUNCHER = "ucmdist.cluster.launcher"
 _LIBRARIES = ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 
 WORKER_ENVIRONMENT = {
@@ -18,7 +18,3 @@ WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**25),
 }
-
-
-def launcher_options(keys: Path, workers: int) -> list[str]:
-    return [f"--keys={keys}", f"--nworkers={workers}", f"--driver-version={__version__}"]

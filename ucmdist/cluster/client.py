@@ -1,0 +1,182 @@
+"""A Dask cluster that the user already has. It is left as it was found."""
+
+import asyncio
+import concurrent.futures
+import math
+import queue
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+from uuid import uuid4
+
+from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
+from distributed.comm import get_address_host
+
+from ucmdist.engine.evaluator import Evaluator
+from ucmdist.engine.policy.messages import Ending, HostFailed, HostsKnown, WorkerInfo, WorkerLeft
+from ucmdist.engine.pool import Arrival, Delivery, Report, WorkerPool, Workload
+from ucmdist.engine.worker import CannotLoad, Task, TaskResult, run_task
+from ucmdist.errors import RunError
+from ucmdist.modelling import Status
+
+_COUNT_SECONDS = 0.5
+_ANY_WORKER = "any worker"
+"""One task is left to Dask to place. While it waits, an adaptive cluster sees a reason to grow."""
+
+
+class _EvaluatorPlugin(WorkerPlugin):
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+
+    def teardown(self, worker: object) -> None:
+        self.evaluator.close()
+
+
+def _compute(plugin: str, task: Task) -> TaskResult:
+    worker: Any = get_worker()
+    memory = worker.memory_manager.memory_limit or math.inf
+    return run_task(worker.plugins[plugin].evaluator, task, memory)
+
+
+async def _fetch(future: "Future[TaskResult]") -> Any:
+    return await future
+
+
+@dataclass(frozen=True)
+class ClientCluster:
+    client: Client
+    name = "the user's Dask client"
+
+    @contextmanager
+    def start(self, workload: Workload) -> Iterator[WorkerPool]:
+        pool = _ClientPool(self.client, f"ucmdist-{uuid4().hex}")
+        pool.check_client()
+        try:
+            self.client.register_plugin(_EvaluatorPlugin(workload.evaluator), name=pool.plugin)
+        except Exception as error:
+            raise RunError(f"The workers need the same ucmdist installed: {error}") from error
+        try:
+            yield pool
+        finally:
+            pool.close()
+
+
+@dataclass(frozen=True)
+class _Sent:
+    worker: str
+    future: "Future[TaskResult]"
+    fetched: "concurrent.futures.Future[TaskResult]"
+
+
+class _ClientPool(WorkerPool):
+    def __init__(self, client: Client, plugin: str) -> None:
+        super().__init__()
+        self._client: Any = client
+        self.plugin = plugin
+        self._hosts: dict[str, str] = {}
+        self._sent: dict[str, _Sent] = {}
+        self._ended: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._count_at = 0.0
+        self._place_all = False
+        self.wake()
+
+    def check_client(self) -> None:
+        if self._client.status != "running":
+            raise RunError(f"The Dask client is {self._client.status}.")
+
+    def send(self, task: Task, worker: str) -> None:
+        where = None if worker == _ANY_WORKER else [worker]
+        future = self._client.submit(
+            _compute, self.plugin, task, key=f"block-{task.id}", workers=where
+        )
+        # Fetched on the client's loop: a blocking fetch would hang if the worker died meanwhile.
+        fetched = asyncio.run_coroutine_threadsafe(_fetch(future), self._client.loop.asyncio_loop)
+        self._sent[task.id] = _Sent(worker, future, fetched)
+
+        def ended(_: object) -> None:
+            self._ended.put(task.id)
+            self.wake()
+
+        fetched.add_done_callback(ended)
+
+    def reports(self) -> list[Report]:
+        self.check_client()
+        found: list[Report] = []
+        while not self._ended.empty():
+            found += self._outcome(self._ended.get())
+        if monotonic() >= self._count_at:
+            found += self._comings_and_goings()
+            self._count_at = monotonic() + _COUNT_SECONDS
+        return found
+
+    def describe(self) -> str:
+        return "" if self._hosts.keys() - {_ANY_WORKER} else "the Dask cluster has no worker yet"
+
+    def close(self) -> None:
+        for task in list(self._sent):
+            self._release(task)
+        with suppress(OSError, ValueError, KeyError, AttributeError):  # It may be gone by now.
+            self._client.unregister_worker_plugin(self.plugin)
+
+    def _release(self, task: str) -> None:
+        sent = self._sent.pop(task)
+        sent.fetched.cancel()
+        sent.future.release()
+
+    def _outcome(self, task: str) -> Iterator[Report]:
+        if (sent := self._sent.get(task)) is None:
+            return
+        if sent.fetched.cancelled():
+            raise RunError("The Dask cluster has closed, or has cancelled the run's tasks.")
+        error = sent.fetched.exception()
+        self._release(task)
+        if sent.worker == _ANY_WORKER and self._needs_a_host(error or sent.fetched.result()):
+            self._place_all = True
+            yield from self._leave(_ANY_WORKER, Ending.WITHDRAWN)
+        elif error is None:
+            yield Delivery(sent.fetched.result())
+        elif isinstance(error, KilledWorker):
+            yield from self._leave(sent.worker, Ending.UNKNOWN)
+        elif isinstance(error, CannotLoad):
+            yield HostFailed(self._hosts[sent.worker], str(error), task)
+        else:
+            raise RunError(f"A worker cannot run the model: {error}") from error
+
+    def _needs_a_host(self, outcome: TaskResult | BaseException) -> bool:
+        """Whether it is a failure that says little unless we know where it happened."""
+        if isinstance(outcome, BaseException):
+            return isinstance(outcome, CannotLoad)
+        failed = any((part.status == Status.FAILED).any() for part in outcome.parts)
+        return failed and len(set(self._hosts.values())) > 1
+
+    def _leave(self, worker: str, ending: Ending) -> Iterator[Report]:
+        for task in [task for task, sent in self._sent.items() if sent.worker == worker]:
+            self._release(task)
+        if self._hosts.pop(worker, None) is not None:
+            yield WorkerLeft(worker, Ending.WITHDRAWN if worker == _ANY_WORKER else ending, "died")
+        if ending is not Ending.WITHDRAWN:
+            # To find the point that crashes, the policy must know where every task runs.
+            self._place_all = True
+            yield from self._leave(_ANY_WORKER, Ending.WITHDRAWN)
+
+    def _comings_and_goings(self) -> Iterator[Report]:
+        threads: dict[str, int] = self._client.nthreads()
+        before = dict(self._hosts)
+        for worker in before.keys() - threads.keys() - {_ANY_WORKER}:
+            events = [event for _, event in self._client.get_events(worker)]
+            retired = any(isinstance(event, dict) and event.get("expected") for event in events)
+            yield from self._leave(worker, Ending.WITHDRAWN if retired else Ending.UNKNOWN)
+        hosts = {worker: get_address_host(worker) for worker in threads}
+        anywhere = set(hosts.values())
+        wanted = not threads or not self._place_all
+        host = min(anywhere, default="")
+        if not wanted or self._hosts.get(_ANY_WORKER) not in (anywhere or {host}):
+            yield from self._leave(_ANY_WORKER, Ending.WITHDRAWN)
+        for worker, place in (hosts | ({_ANY_WORKER: host} if wanted else {})).items():
+            if worker not in self._hosts:
+                self._hosts[worker] = place
+                yield Arrival(WorkerInfo(worker, place, threads.get(worker, 1)))
+        if self._hosts != before and threads:
+            yield HostsKnown(frozenset(anywhere))

@@ -1,0 +1,92 @@
+"""What a launcher and the driver tell each other, over the connection that the launcher opened.
+
+Tasks go out as Dask tasks. All else comes back as Dask events, so nobody ever dials a worker.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ucmdist.engine.worker import Task
+
+TOPIC = "ucmdist"
+HEARTBEAT_SECONDS = 2.0
+
+DASK_SETTINGS = {
+    # The driver decides when a worker counts as lost, and when one is no longer needed.
+    "distributed.scheduler.worker-ttl": None,
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.no-workers-timeout": None,
+    "distributed.worker.lifetime.duration": None,
+    # It also places every task, and no result stays on a worker.
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    # Watching costs CPU.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.limit": "30 days",
+    # Or Dask would keep the latest events, and with them their results.
+    "distributed.admin.low-level-log-length": 0,
+}
+
+
+@dataclass(frozen=True)
+class Load:
+    """The first message to a launcher: the `sweep_key` and the pickled evaluator."""
+
+    key: str
+    evaluator: bytes
+
+
+@dataclass(frozen=True)
+class Order:
+    """A task, and the earlier tasks whose results are on disk and may be forgotten."""
+
+    task: Task
+    stored: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Hello:
+    """`job` is the launcher's batch job on `cluster`, if it is one, and `age` its seconds so far.
+
+    `running` has each of its tasks with the seconds since that began.
+    """
+
+    host: str
+    slots: int
+    job: str
+    cluster: str
+    age: float
+    running: Sequence[tuple[Task, float]]
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    pass
+
+
+@dataclass(frozen=True)
+class Finished:
+    """`result` is a pickled TaskResult, or a file of it on the driver's own machine."""
+
+    task: str
+    result: bytes | Path
+
+
+@dataclass(frozen=True)
+class Crashed:
+    task: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class NotLoaded:
+    task: str
+    reason: str
+
+
+TaskEnd = Finished | Crashed | NotLoaded
+Message = Hello | Heartbeat | TaskEnd

@@ -1,0 +1,160 @@
+"""A pool of launchers, as the driver knows them from their messages."""
+
+import pickle
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from distributed import Future
+
+from ucmdist.cluster import protocol
+from ucmdist.cluster.launcher.link import run_order
+from ucmdist.cluster.scheduler import RunningScheduler
+from ucmdist.engine.policy.messages import (
+    Ending,
+    HostFailed,
+    TaskCrashed,
+    WorkerChanged,
+    WorkerInfo,
+    WorkerLeft,
+)
+from ucmdist.engine.pool import Arrival, Delivery, Report, WorkerPool
+from ucmdist.engine.worker import Task
+
+_REVIEW_SECONDS = 0.2
+
+
+@dataclass(eq=False)
+class Registration:
+    """One launcher. `address` is None while it has no connection, and `info` until it has work."""
+
+    name: str
+    hello: protocol.Hello
+    address: str | None
+    joined_at: float = field(default_factory=monotonic)
+    heard_at: float = field(default_factory=monotonic)
+    info: WorkerInfo | None = None
+    ended: set[str] = field(default_factory=set)
+    """Tasks of its `hello` that have ended before the policy was told of them."""
+    futures: dict[str, "Future[Any]"] = field(default_factory=dict)
+
+
+class LauncherPool(WorkerPool):
+    """A launcher that is not heard for `silence` seconds counts as lost, with no blame."""
+
+    def __init__(self, scheduler: RunningScheduler, silence: float) -> None:
+        super().__init__()
+        self._scheduler, self._silence = scheduler, silence
+        self.registry: dict[str, Registration] = {}
+        self._stored: dict[str, deque[str]] = {}
+        self._reviewed_at = monotonic()
+        self._changed = False
+        scheduler.inbox.notify = self.wake
+        self.wake()
+
+    @abstractmethod
+    def _info(self, launcher: Registration) -> WorkerInfo | None:
+        """What the policy should know of a launcher; None while it should get no work yet."""
+
+    @abstractmethod
+    def _ending(self, launcher: Registration) -> tuple[Ending, str] | None:
+        """Why a launcher is gone; None if it may be there still."""
+
+    @abstractmethod
+    def _review_pool(self) -> Iterator[Report]:
+        """Whatever else the pool has to report. It is asked a few times a second."""
+
+    def send(self, task: Task, worker: str) -> None:
+        launcher, stored = self.registry[worker], self._stored.get(worker, deque())
+        order = protocol.Order(task, [stored.popleft() for _ in range(len(stored))])
+        launcher.futures[task.id] = self._scheduler.client.submit(
+            run_order, pickle.dumps(order), key=f"block-{task.id}", workers=[launcher.address]
+        )
+
+    def reports(self) -> list[Report]:
+        found: list[Report] = []
+        events = self._scheduler.inbox.events
+        for _ in range(events.qsize()):
+            found += self._receive(*events.get())
+        if self._changed or monotonic() > self._reviewed_at + _REVIEW_SECONDS:
+            found += self._review()
+        return found
+
+    def forget(self, name: str) -> None:
+        self._stored.pop(name, None)
+        if (launcher := self.registry.pop(name, None)) and launcher.address:
+            self._scheduler.disconnect(launcher.address)
+
+    def _receive(self, address: str, event: dict[str, Any] | None) -> Iterator[Report]:
+        if event is None:
+            for each in self.registry.values():
+                if each.address == address:
+                    each.address, self._changed = None, True
+            return
+        name, message = event["name"], pickle.loads(event["message"])
+        if isinstance(message, protocol.Hello):
+            if (earlier := self.registry.get(name)) and earlier.info:
+                yield WorkerChanged(replace(earlier.info, slots=0))
+            self.registry[name], self._changed = Registration(name, message, address), True
+            return
+        if launcher := self.registry.get(name):
+            launcher.heard_at = monotonic()
+        if isinstance(message, protocol.Heartbeat):
+            return
+        if launcher:
+            launcher.futures.pop(message.task, None)
+            if launcher.info is None:
+                launcher.ended.add(message.task)
+        if isinstance(message, protocol.Finished):
+            stored = self._stored.setdefault(name, deque())
+            yield Delivery(_unpacked(message.result), partial(stored.append, message.task))
+        elif isinstance(message, protocol.Crashed):
+            yield TaskCrashed(message.task, message.detail)
+        elif launcher:
+            yield HostFailed(launcher.hello.host, message.reason, message.task)
+
+    def _review(self) -> Iterator[Report]:
+        now = monotonic()
+        if now - self._reviewed_at > self._silence / 2:  # The silence was the driver's own.
+            for launcher in self.registry.values():
+                launcher.heard_at = now
+        self._reviewed_at, self._changed = now, False
+        for launcher in list(self.registry.values()):
+            silent = now - launcher.heard_at > self._silence
+            if ending := self._ending(launcher) or (silent and (Ending.WITHDRAWN, "")):
+                self.forget(launcher.name)
+                yield WorkerLeft(launcher.name, *ending)
+            else:
+                yield from self._update(launcher)
+        yield from self._review_pool()
+
+    def _update(self, launcher: Registration) -> Iterator[Report]:
+        before = launcher.info
+        if launcher.address is None:
+            launcher.info = before and replace(before, slots=0)
+        else:
+            launcher.info = self._info(launcher) or before
+        if launcher.info is None or launcher.info == before:
+            return
+        if before:
+            yield WorkerChanged(launcher.info)
+            return
+        running = [
+            (task, launcher.joined_at - seconds)
+            for task, seconds in launcher.hello.running
+            if task.id not in launcher.ended
+        ]
+        yield Arrival(launcher.info, running)
+
+
+def _unpacked(result: bytes | Path) -> Any:
+    if isinstance(result, bytes):
+        return pickle.loads(result)
+    with result.open("rb") as file:
+        result.unlink()
+        return pickle.load(file)

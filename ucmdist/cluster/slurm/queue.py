@@ -1,0 +1,166 @@
+"""Jobs as squeue shows them.
+
+A job's id is its number, or `number;cluster` where the site has named a cluster.
+"""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from time import monotonic
+
+from ucmdist.cluster.slurm.commands import SlurmError, call
+from ucmdist.store.lock import LockOwner
+
+JOB_VARIABLE, CLUSTER_VARIABLE = "SLURM_JOB_ID", "SLURM_CLUSTER_NAME"
+FORGOTTEN = "FORGOTTEN"
+"""Our own state for a job that squeue no longer lists."""
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
+    *("OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT", FORGOTTEN),
+}
+_WAITING = {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED"}
+_HELD = {"REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"}
+_FIELDS = "%i|%T|%r|%L|%l|%P|%N|%j"
+_LONGEST_SHOWN = 365 * 86400
+"""squeue prints a longer time as INVALID."""
+_PER_JOB_LIMIT = re.compile(r"(Account|QOS)NotAllowed|(QOS|Assoc)Max\w+Per(Job|Node)\w*|QOSMin\w+")
+
+
+@dataclass(frozen=True)
+class Job:
+    """`deadline` is the end of a running job's walltime, on the monotonic clock."""
+
+    id: str
+    state: str
+    reason: str = ""
+    deadline: float = math.inf
+    limit: str = ""
+    partitions: str = ""
+    nodes: str = ""
+    name: str = ""
+
+    @property
+    def ended(self) -> bool:
+        return self.state in _ENDED
+
+    @property
+    def running(self) -> bool:
+        return self.state == "RUNNING"
+
+    @property
+    def suspended(self) -> bool:
+        return self.state in ("SUSPENDED", "STOPPED")
+
+    @property
+    def held(self) -> bool:
+        """SLURM itself has put it aside, and nothing will release it."""
+        return self.state in _HELD or (
+            self.state == "PENDING" and "requeued held" in self.reason.replace("_", " ")
+        )
+
+    @property
+    def queued(self) -> bool:
+        return self.state in _WAITING or self.state in _HELD
+
+
+def number_of(id: str) -> str:
+    return id.partition(";")[0]
+
+
+def cluster_option(id: str) -> list[str]:
+    """What a command needs to find this job."""
+    cluster = id.partition(";")[2]
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def ask_squeue(cluster: str = "", selection: str | None = None) -> list[Job]:
+    """By default this user's jobs, with those that ended a few minutes ago."""
+    asked_at, suffix = monotonic(), f";{cluster}" if cluster else ""
+    options = ["--noheader", "--all", "--states=all", selection or f"--user={os.getuid()}"]
+    lines = call(["squeue", *cluster_option(suffix), *options, f"--format={_FIELDS}"]).splitlines()
+    count = _FIELDS.count("|")
+    rows = [row for line in lines if len(row := line.split("|", count)) > count]
+    return [
+        Job(id + suffix, state, reason, asked_at + _seconds_left(left, limit), limit, *more)
+        for id, state, reason, left, limit, *more in rows
+    ]
+
+
+def seconds(time: str) -> float:
+    """A duration as SLURM prints it. One that is no number has no limit."""
+    if not time[:1].isdecimal():
+        return math.inf
+    days, _, clock = time.rpartition("-")
+    parts = reversed(clock.split(":"))
+    return 86400 * int(days or 0) + sum(int(part) * 60**place for place, part in enumerate(parts))
+
+
+def _seconds_left(left: str, limit: str) -> float:
+    over_time = left == "INVALID" and seconds(limit) <= _LONGEST_SHOWN
+    return 0.0 if over_time else seconds(left)
+
+
+def cancel(ids: Iterable[str]) -> None:
+    by_cluster: dict[str, list[str]] = {}
+    for id in ids:
+        by_cluster.setdefault(id.partition(";")[2], []).append(id)
+    for alike in by_cluster.values():
+        call(["scancel", *cluster_option(alike[0]), "--quiet", *map(number_of, alike)])
+
+
+def configuration(key: str, cluster: str = "") -> str:
+    """A value of slurm.conf."""
+    text = call(["scontrol", *cluster_option(f";{cluster}"), "show", "config"])
+    found = re.search(rf"^{re.escape(key)}\s*=\s*(.*)$", text, re.MULTILINE)
+    return found[1].strip() if found else ""
+
+
+def job_lives(owner: LockOwner) -> bool | None:
+    """True if the job of a lock's owner is suspended, False if it has ended, and else None.
+
+    The owner may be a colleague, whose jobs a site can hide, or run on another cluster.
+    """
+    with suppress(SlurmError, OSError):
+        if owner.cluster and owner.cluster != configuration("ClusterName"):
+            return None
+        user = owner.file.stat().st_uid
+        for job in ask_squeue(selection=f"--user={user}"):
+            if job.id == owner.job:
+                return job.suspended or (False if job.ended or job.queued else None)
+        return False if owner.cluster and user == os.getuid() else None
+    return None
+
+
+def why_hopeless(job: Job) -> str | None:
+    """SLURM accepts jobs that can never start. Its reason alone is no proof of that.
+
+    With several partitions it shows the reason of only one, and some reasons pass by themselves.
+    """
+    if not job.queued:
+        return None
+    start = f"Job {job.id} can never start ({job.reason})."
+    too_long = f"Its walltime of {job.limit} is over the time limit. Lower it in the profile."
+    if job.reason in ("PartitionTimeLimit", "PartitionConfig"):
+        options = ["--noheader", f"--partition={job.partitions}", "--format=%l"]
+        with suppress(SlurmError):
+            limits = call(["sinfo", *cluster_option(job.id), *options]).split()
+            if limits and seconds(job.limit) > max(map(seconds, limits)):
+                return f"{start} {too_long}"
+    elif _PER_JOB_LIMIT.fullmatch(job.reason) and "," not in job.partitions:
+        return f"{start} {too_long if 'Wall' in job.reason else 'Mend the profile.'}"
+    return None
+
+
+def summary(jobs: Iterable[Job]) -> str:
+    """How many jobs run and wait, and SLURM's commonest reason for the waiting."""
+    jobs = list(jobs)
+    reasons = Counter(job.state if job.state in _HELD else job.reason for job in jobs if job.queued)
+    text = f"jobs: {sum(job.running for job in jobs)} running, {reasons.total()} queued"
+    reasons.pop("None", None)
+    text += f" ({reasons.most_common(1)[0][0]})" if reasons else ""
+    suspended = sum(job.suspended for job in jobs)
+    return f"{text}, {suspended} suspended" if suspended else text

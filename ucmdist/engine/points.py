@@ -1,0 +1,67 @@
+"""Read the points that a run has to compute, a few chunks at a time, so that memory stays flat."""
+
+import math
+
+import numpy as np
+
+from ucmdist.engine.policy.blocks import Block
+from ucmdist.errors import RunError
+from ucmdist.modelling import Status
+from ucmdist.store.plan import RunPlan
+from ucmdist.store.store import Store
+from ucmdist.sweep.chunks import Chunk
+from ucmdist.sweep.grid import Points
+
+_POINTS_AT_ONCE = 2**17
+
+
+class MissingPoints:
+    """Gives each of the `total` points once."""
+
+    def __init__(self, plan: RunPlan, store: Store) -> None:
+        self._plan, self._store = plan, store
+        self._unread: dict[int, Chunk] = {}
+        self._probed: Points = np.empty(0, np.int64)
+        self.total = 0
+        self.store_has_results = False
+        for chunk, status in plan.statuses():
+            self.store_has_results |= bool((status == Status.DONE).any())
+            if count := len(plan.to_compute(chunk, status)):
+                self._unread[chunk.start] = chunk
+                self.total += count
+
+    def priced(self, points: Points) -> Block:
+        return Block(points, self._plan.grid.costs(self._plan.sweep.model, points))
+
+    def next(self) -> Block:
+        parts: list[Points] = []
+        while self._unread and sum(map(len, parts)) < _POINTS_AT_ONCE:
+            parts.append(self._points_of(self._unread.pop(next(iter(self._unread)))))
+        if not sum(map(len, parts)):
+            raise RunError(f"Another program has changed {self._store.path}. Run the sweep again.")
+        return self._joined(parts)
+
+    def around(self, points: Points) -> Block:
+        """The unread points of the chunks that hold these points."""
+        starts = [chunk.start for chunk, _ in self._store.chunking.group(points)]
+        chunks = [self._unread.pop(start) for start in starts if start in self._unread]
+        return self._joined(list(map(self._points_of, chunks)))
+
+    def probes(self, count: int) -> Block:
+        """About that many points from all over the unread chunks."""
+        rng = np.random.default_rng(0)
+        starts = rng.permutation(list(self._unread))[:count].tolist()
+        each = math.ceil(count / len(starts))
+        parts = [rng.permutation(self._points_of(self._unread[start]))[:each] for start in starts]
+        block = self._joined(parts)
+        self._probed = np.append(self._probed, block.points)
+        return block.noting(probe=True)
+
+    def _points_of(self, chunk: Chunk) -> Points:
+        points = self._plan.to_compute(chunk, self._store.read_chunk("status", chunk))
+        return points[~np.isin(points, self._probed)] if self._probed.size else points
+
+    def _joined(self, parts: list[Points]) -> Block:
+        if not sum(map(len, parts)):
+            return Block(np.empty(0, np.int64), np.empty(0))
+        return self.priced(np.concatenate(parts))
