@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses=3 --dist=worksteal
 
-.PHONY: demo test test-slow lint reproduce
+.PHONY: demo test test-slow test-site lint reproduce
 
 demo: $(VENV)/.has-ucmdist
 	$(BIN)/ucmdist run sweeps/iso_contours.toml
@@ -15,10 +15,14 @@ reproduce: $(VENV)/.has-ucmdist
 	$(BIN)/python -m reproduce
 
 test: $(VENV)/.has-test
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not site"
 
 test-slow: $(VENV)/.has-test
 	$(PYTEST) -m slow
+
+# These mostly wait, so many sites run side by side.
+test-site: $(VENV)/.has-test
+	$(BIN)/pytest --numprocesses=6 --dist=worksteal -m site
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

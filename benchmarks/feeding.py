@@ -1,8 +1,9 @@
-"""How many workers one driver keeps busy, with points that only sleep for a second.
+"""How many workers one driver keeps busy: real ones, and many more in a simulation.
 
 The baseline is the ideal: a worker that is inside a point all the time.
 """
 
+import socket
 import tempfile
 import time
 from pathlib import Path
@@ -10,10 +11,15 @@ from pathlib import Path
 import numpy as np
 
 import ucmdist
-from ucmdist.engine.driver import block_seconds
+from tests.engine.simulation import Simulation, Site
+from ucmdist.api import RunSpec
+from ucmdist.cluster.fixed import FixedCluster
+from ucmdist.cluster.processes import Node
+from ucmdist.store import open_dataset
 
-ROUNDS = 40
-CORES = 5000
+ROUNDS = 80
+SLOTS_PER_NODE = 16
+SIMULATED_NODES, SIMULATED_SLOTS, SIMULATED_POINTS = 250, 20, 10**6
 
 
 @ucmdist.model(outputs=["began", "ended"])
@@ -23,27 +29,50 @@ def sleep(point: int) -> tuple[float, float]:
     return began, time.time()
 
 
-def feed(workers: int, rounds: int) -> tuple[float, float]:
-    """The workers' share of time in points, from the first to the last, and the driver's CPU."""
+def feed(workers: int, rounds: int) -> tuple[float, float, float]:
+    """The workers' share of time in points, the driver's CPU seconds, and the seconds that it ran.
+
+    The share is counted from the start of the first point to the end of the last.
+    """
     sweep = {"model": sleep, "parameters": {"point": range(workers * rounds)}}
+    nodes = [Node(socket.gethostname(), SLOTS_PER_NODE)] * (workers // SLOTS_PER_NODE)
     with tempfile.TemporaryDirectory() as folder:
-        cpu = time.process_time()
-        found = ucmdist.run(sweep, Path(folder, "store"), workers=workers, progress=False)
-        cpu = time.process_time() - cpu
+        run_spec = RunSpec.read(sweep, Path(folder, "store"), False, False)
+        cpu, wall = time.process_time(), time.monotonic()
+        run_spec.run(FixedCluster("local", nodes), quiet=True)
+        cpu, wall = time.process_time() - cpu, time.monotonic() - wall
+        found = open_dataset(run_spec.store).load()
     began, ended = found.began.values, found.ended.values
-    return float(np.sum(ended - began) / (workers * (ended.max() - began.min()))), cpu
+    return float(np.sum(ended - began) / (workers * (ended.max() - began.min()))), cpu, wall
+
+
+def simulate(latency: float) -> None:
+    """Points of 1 to 1,000 s, whose declared cost is off by a factor of 1.5 either way."""
+    rng = np.random.default_rng(0)
+    seconds = np.clip(rng.lognormal(np.log(20), 1.2, SIMULATED_POINTS), 1, 1000)
+    costs = seconds * rng.lognormal(0, np.log(1.5), SIMULATED_POINTS)
+    site = Site(SIMULATED_NODES, SIMULATED_NODES, SIMULATED_SLOTS, queue_wait=0, latency=latency)
+    cpu = time.process_time()
+    simulation = Simulation(site, seconds, costs).run()
+    cpu = time.process_time() - cpu
+    held = sum(min(end, simulation.now) - start for start, end in simulation.job_spans.values())
+    share = simulation.busy_seconds / (held * SIMULATED_SLOTS)
+    rate = simulation.tasks_started / simulation.now
+    print(
+        f"Simulated, {SIMULATED_NODES * SIMULATED_SLOTS:,} workers, {SIMULATED_POINTS:,} points: "
+        f"{share:.1%} of the time that jobs were held is in points. {rate:.0f} blocks a second for "
+        f"{simulation.now:,.0f} s; policy and simulation together use {cpu / simulation.now:.1%} "
+        "of one core."
+    )
 
 
 def main() -> None:
-    feed(1, 1)  # Imports.
-    for workers in (32, 64):
-        share, cpu = feed(workers, ROUNDS)
-        per_block = (cpu - feed(workers, 1)[1]) / (workers * (ROUNDS - 1))
+    feed(SLOTS_PER_NODE, 1)  # Imports.
+    for workers in (64, 256):
+        share, cpu, wall = feed(workers, ROUNDS)
         print(f"{workers} workers: {share:.1%} of their time in points", end=", ")
-        print(f"{per_block * 1e3:.1f} ms of the driver's CPU per block")
-    seconds = block_seconds(CORES)
-    print(f"Extrapolated to {CORES:,} cores, where blocks last {seconds:.0f} s:", end=" ")
-    print(f"the driver uses {CORES / seconds * per_block:.0%} of one core")
+        print(f"and the driver uses {cpu / wall:.0%} of one core", flush=True)
+    simulate(latency=0.1)
 
 
 if __name__ == "__main__":
