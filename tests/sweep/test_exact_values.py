@@ -139,6 +139,7 @@ def test_cases_that_rounding_would_merge_are_refused():
     ("n", "count"),
     [
         ([0.1 + 0.2, 0.3], 1),
+        ([*np.geomspace(1, 2**30, 31), *2.0 ** np.arange(31)], 31),
         ([1 / 3, 0.333333333333], 1),
         (
             np.concatenate([np.linspace(0, 1, 11), np.linspace(0, 1, 1001), np.arange(101) / 100]),
@@ -164,6 +165,9 @@ def test_a_whole_float_with_noise_is_an_integer():
         ([0.9999999999999], [0.9999999999999, 2], False),
         ([0.1 + 0.2], [0.3], False),
         ({"start": 0, "stop": 1, "num": 4}, [0.333333333333], False),
+        ({"start": 1, "stop": 2**30, "num": 31, "scale": "log"}, [2**n for n in range(31)], False),
+        ([0.9999999999999, 1], [1, 2], False),
+        ([0.9999999999999], [1], True),
         ("2000 values", [0.9999999999999], False),
     ],
 )

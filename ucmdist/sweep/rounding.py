@@ -10,6 +10,7 @@ from ucmdist.errors import InputError
 DIGITS = 12
 _EXACT_POWERS = np.array([float(10**n) for n in range(23)])
 _NOISE = 4 * math.ulp(1.0)  # The relative error of a few operations.
+_POWER_NOISE = 16 * _NOISE  # That of a power, as in `geomspace`.
 _TYPED_DIGITS = 15  # A float that needs more digits than this was computed, not typed.
 _COPIED_DIGITS = 10  # A rounded value has at least so many digits, but for 1 in 1,000.
 
@@ -53,7 +54,7 @@ def _stand_for_one(low: float, high: float, scale: float) -> bool:
         return False
     merged = _to_digits(low, DIGITS)
     copied = merged in (low, high) and _to_digits(merged, _COPIED_DIGITS - 1) != merged
-    return copied or high - low <= _NOISE * scale
+    return copied or high - low <= max(_NOISE * scale, _POWER_NOISE * abs(high))
 
 
 def _to_digits(number: float, digits: int) -> float:
