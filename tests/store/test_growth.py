@@ -1,6 +1,7 @@
 import itertools
 import tempfile
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,9 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ucmdist
 from tests import toys
+from tests.store.driving import assert_right, finish, gaps
 from tests.tools import load, snapshot, toy
 from ucmdist import InputError
 from ucmdist.modelling import compute_point
@@ -82,13 +85,50 @@ def test_growing_keeps_the_users_own_files_and_permissions(run):
     assert Path("store.zarr").stat().st_mode & 0o777 == 0o700
 
 
-def test_a_reader_from_before_the_growth_gets_no_wrong_numbers(run, monkeypatch):
-    monkeypatch.setattr(chunks, "_CHUNK_POINTS", 4)
-    run(toy("line", {"a": [4, 5, 6, 7]}))
-    stale = xr.open_zarr("store.zarr")
-    run(toy("line", {"a": list(range(8))}))
-    with pytest.raises(ValueError):
-        stale.y.compute()
+@pytest.mark.parametrize("seed", range(2))
+def test_chunks_are_as_if_made_at_once_and_earlier_readers_get_no_wrong_number(
+    small_chunks, monkeypatch, seed
+):
+    monkeypatch.setattr(chunks, "_CHUNK_POINTS", seed + 1)
+    values, readers = np.random.default_rng(seed).permutation(range(8, 14)).tolist(), []
+    for count in range(1, 7):
+        finish(gaps(values[:count]))
+        finish(gaps(sorted(values[:count])), f"fresh_{count}")
+        assert (
+            load("store.zarr").y.encoding["chunks"] == load(f"fresh_{count}").y.encoding["chunks"]
+        )
+        with warnings.catch_warnings(action="ignore"):
+            ds = xr.open_dataset("store.zarr", engine="zarr", cache=False)
+            ds.y.drop_encoding().rename("mine").to_zarr("store.zarr", mode="a")
+        readers.append(ds)
+        for reader in readers:
+            for name, place in itertools.product({"y", "mine"} & set(reader), range(reader.x.size)):
+                with suppress(ValueError, RuntimeError):
+                    found = float(reader[name][place])
+                    assert np.isnan(found) or found == 10 * reader.x[place] + 5
+    assert_right(load("store.zarr"))
+
+
+def test_large_points_keep_one_to_a_chunk(run):
+    @ucmdist.model(outputs=[ucmdist.Output("field", dims=[ucmdist.Dimension("site", 600_000)])])
+    def large(a: int):
+        return np.full(600_000, a)
+
+    for a in (3, 2, 1):
+        found = run({"model": large, "parameters": {"a": [a]}})
+    assert found.field.encoding["chunks"] == (1, 600_000)
+    assert (found.field == found.a).all()
+
+
+def test_a_store_is_not_cleared_away_for_whatever_took_its_place(small_chunks):
+    finish(gaps([1, 2]))
+    Path("store.zarr").rename("store.zarr.ucmdist/previous")
+    Path("store.zarr.ucmdist/next").mkdir()
+    finish(gaps([3, 4]), "other")
+    Path("other").rename("store.zarr")
+    with pytest.raises(InputError, match="taken its place"):
+        finish(gaps([1, 2]))
+    assert_right(load("store.zarr.ucmdist/previous"))
 
 
 @pytest.mark.parametrize("step", range(3))

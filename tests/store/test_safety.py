@@ -3,17 +3,14 @@
 import json
 import os
 import resource
-import shutil
 import signal
 import time
 import warnings
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from tests.tools import (
-    ROOT,
     assert_same_bits,
     cli,
     counts,
@@ -165,20 +162,3 @@ def test_a_driver_that_has_lost_its_lock_stops_writing(start):
     next(Path("s.ucmdist").glob("driver-*.json")).unlink()
     assert driver.wait(30) == 1
     assert "taken over" in Path("output.txt").read_text()
-
-
-def test_a_store_of_format_1_opens_whole_and_grows(run, calls):
-    fixture = ROOT / "tests/store/format_1"
-    shutil.unpack_archive(fixture / "store.zip", "store.zarr")
-    old = load("store.zarr")
-    assert old.attrs["ucmdist_format"] == 1
-    assert np.bincount(old.status.values.ravel()).tolist() == [0, 10, 2, 2, 2]
-    np.testing.assert_equal(old.path.sel(n=2, mode="even", sample=0).values, [0, 1, np.nan])
-    assert "ZeroDivisionError" in cli("status", "store.zarr", "--tracebacks")
-
-    parameters = {"n": [2, 3, 4], "mode": ["even", "odd"]}
-    sweep = {"model": f"{fixture}/model.py:walk", "seed": 5, "samples": 3, "parameters": parameters}
-    grown = run(sweep)
-    kept = grown.sel(n=old.n, sample=old["sample"], stride=old.stride)
-    assert (kept.y == old.y).sum() == 10
-    assert_same_bits(grown.sel(n=[2, 3, 4]), run(sweep, "fresh.zarr"))

@@ -1,6 +1,7 @@
 """One Zarr array of a store: its zarr.json, and the names and contents of its chunk files."""
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +13,7 @@ from ucmdist.store import codec
 
 Document = dict[str, Any]
 """The contents of a zarr.json."""
+_SPARE_END_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,20 @@ class Array:
         while array.chunk_bytes in earlier_bytes:
             array = replace(array, inner_crcs=array.inner_crcs + 1)
         return array
+
+    @property
+    def end_bytes(self) -> int:
+        """How much of a file `fingerprint` needs.
+
+        The last CRC would not do: it is a constant if Blosc has copied values and their inner CRC
+        without compressing them. That inner CRC is then near the end.
+        """
+        return (1 + self.inner_crcs) * codec.CRC_BYTES + _SPARE_END_BYTES
+
+    def fingerprint(self, *data: bytes) -> int:
+        """Tells the versions of a chunk file apart, from no more than its end."""
+        end = b"".join(part[-self.end_bytes :] for part in data)
+        return zlib.crc32(end[-self.end_bytes :])
 
     def key(self, place: tuple[int, ...] = ()) -> str:
         """The path of a chunk within the store. `place` may leave out zeros at its end."""

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ucmdist.errors import RunError
 from ucmdist.store.arrays import Array
-from ucmdist.store.codec import CRC_BYTES
 from ucmdist.store.disk import copy_permissions, replace_file, retrying, sync_folder
 
 METADATA = "zarr.json"
@@ -67,10 +66,10 @@ class Directory:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def crc(self, key: str) -> int | None:
-        """The CRC that a chunk file ends with, which tells its versions apart; None if absent."""
-        end = self.read(key, last=CRC_BYTES)
-        return None if end is None else int.from_bytes(end, "little")
+    def fingerprint(self, array: Array, place: tuple[int, ...]) -> int | None:
+        """That of a chunk file; None if it is absent."""
+        end = self.read(array.key(place), last=array.end_bytes)
+        return None if end is None else array.fingerprint(end)
 
     def values(self, array: Array, place: tuple[int, ...] = ()) -> NDArray[Any] | None:
         """A chunk's values, flat; None if its file is absent or damaged."""

@@ -57,6 +57,9 @@ class ChunkReader:
     def exists(self, name: str) -> bool:
         return (self.directory.path / self.key(name)).exists()
 
+    def fingerprint(self, name: str) -> int | None:
+        return self.directory.fingerprint(self.layout.arrays[name], self.chunk.place)
+
     def is_whole(self, name: str) -> bool:
         return is_whole(self.directory.read(self.key(name)) or b"")
 
@@ -103,15 +106,15 @@ def guess_status(values: dict[str, NDArray[np.float64]], count: int) -> NDArray[
 
 
 def inspect(reader: ChunkReader, manifest: Manifest, thorough: bool) -> Findings:
-    """Reads no values if each file ends with the CRC that the state has for it.
+    """Reads no values if each file has the fingerprint that the state has for it.
 
     A flipped bit inside such a file is found only if `thorough`.
     """
     names = list(reader.layout.variables)
     shown, state = reader.rows("status"), reader.state()
-    files = {name: reader.directory.crc(reader.key(name)) for name in names}
+    files = {name: reader.fingerprint(name) for name in names}
     listed = reader.chunk.number in manifest.chunks
-    if state is None and not listed and all(crc is None for crc in files.values()):
+    if state is None and not listed and all(file is None for file in files.values()):
         return Findings.of_sound(Stored.without_values(reader.blank("status")))
 
     expected = dict(zip(names, state.files, strict=True)) if state else dict.fromkeys(names)

@@ -31,7 +31,7 @@ class Duplicated:
         return [key for key in self.keys if not is_whole(directory.read(key) or b"")]
 
     def copies_agree(self, directory: Directory) -> bool:
-        return len({directory.crc(key) for key in self.keys}) == 1
+        return len({directory.fingerprint(self.array, (copy,)) for copy in range(2)}) == 1
 
     def _whole(self, directory: Directory) -> set[bytes]:
         return {data for key in self.keys if (data := directory.read(key)) and is_whole(data)}

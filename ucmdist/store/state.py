@@ -63,7 +63,7 @@ class Stored(Results):
 
 
 def state_dtype(points: int, variables: int) -> np.dtype[np.void]:
-    """`build` and `chunk` say where it belongs, and `files` has the CRC of each variable's file."""
+    """`build` and `chunk` say where it belongs, and `files` has each variable's fingerprint."""
     header = [("build", "<u8"), ("chunk", "<u8"), ("files", "<i8", (variables,))]
     columns = {"checksum": "<u4", **_COLUMNS}
     return np.dtype([*header, *((name, dtype, (points,)) for name, dtype in columns.items())])
@@ -80,13 +80,13 @@ class ChunkState:
     @classmethod
     def unpack(cls, record: np.void, count: int) -> "ChunkState":
         points = Stored(values={}, **{name: record[name][:count] for name in _COLUMNS})
-        files = [None if crc == NO_FILE else crc for crc in record["files"].tolist()]
+        files = [None if file == NO_FILE else file for file in record["files"].tolist()]
         return cls(points, record["checksum"][:count], files)
 
     def pack(self, dtype: np.dtype[np.void], build: int, chunk: int) -> NDArray[np.uint8]:
         records, count = np.zeros(1, dtype), len(self.points)
         records["build"], records["chunk"] = build, chunk
-        records["files"] = [NO_FILE if crc is None else crc for crc in self.files]
+        records["files"] = [NO_FILE if file is None else file for file in self.files]
         records["checksum"][0, :count] = self.checksums
         for name in _COLUMNS:
             records[name][0, :count] = getattr(self.points, name)

@@ -114,7 +114,7 @@ class Store:
         return reader.blank(name)
 
     def write_chunk(self, name: str, chunk: Chunk, rows: NDArray[Any]) -> int:
-        """One file, which `write` enters in the chunk's state. Returns its CRC."""
+        """One file, which `write` enters in the chunk's state. Returns its fingerprint."""
         return self._write_file(name, chunk, *self.arrays[name].encode(rows))
 
     def inspect(self, chunk: Chunk, thorough: bool = False) -> Findings:
@@ -159,10 +159,10 @@ class Store:
         with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:  # Each spends most of its time in fsync.
             written = pool.map(lambda name: self.write_chunk(name, chunk, columns[name]), names)
             sums = checksums(results.values if done.any() else {}, chunk.size)
-            crcs = dict(zip(names, written, strict=True))
+            files = dict(zip(names, written, strict=True))
         status = self.arrays["status"].encode(results.status)
-        crcs["status"] = int.from_bytes(status[-1], "little")
-        state = ChunkState(results, sums, [crcs.get(name) for name in self.layout.variables])
+        files["status"] = self.arrays["status"].fingerprint(*status)
+        state = ChunkState(results, sums, [files.get(name) for name in self.layout.variables])
         self.write_chunk(
             STATE, chunk, state.pack(self.layout.state_dtype, self.layout.build, chunk.number)
         )
@@ -178,9 +178,9 @@ class Store:
     def _reader(self, chunk: Chunk) -> ChunkReader:
         return ChunkReader(self.directory, self.layout, chunk)
 
-    def _write_file(self, name: str, chunk: Chunk, body: bytes, crc: bytes) -> int:
-        self.directory.write(self._reader(chunk).key(name), body, crc)
-        return int.from_bytes(crc, "little")
+    def _write_file(self, name: str, chunk: Chunk, *data: bytes) -> int:
+        self.directory.write(self._reader(chunk).key(name), *data)
+        return self.arrays[name].fingerprint(*data)
 
     def _no_values(self, count: int) -> dict[str, NDArray[np.float64]]:
         further = {name: self.arrays[name].shape[len(self.grid.axes) :] for name in self.outputs}
