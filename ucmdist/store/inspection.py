@@ -1,7 +1,7 @@
 """Find out which results of a chunk can be trusted. Nothing here writes.
 
 A chunk is written as values, state, status, and read in the reverse order. So what a running driver
-writes meanwhile never looks like damage.
+writes meanwhile never looks like damage. Until one of its points has ended, it has only a status.
 """
 
 from dataclasses import dataclass, field
@@ -114,11 +114,14 @@ def inspect(reader: ChunkReader, manifest: Manifest, thorough: bool) -> Findings
     shown, state = reader.rows("status"), reader.state()
     files = {name: reader.fingerprint(name) for name in names}
     listed = reader.chunk.number in manifest.chunks
-    if state is None and not listed and all(file is None for file in files.values()):
-        return Findings.of_sound(Stored.without_values(reader.blank("status")))
+    present = [name for name in names if files[name] is not None]
+    if state is None and not reader.exists(STATE):
+        if not present and not listed:
+            return Findings.of_sound(Stored.without_values(reader.blank("status")))
+        if present == ["status"] and shown is not None and _is_waiting(shown).all():
+            return Findings.of_sound(Stored.without_values(shown))
 
     expected = dict(zip(names, state.files, strict=True)) if state else dict.fromkeys(names)
-    present = [name for name in names if files[name] is not None]
     broken = {name for name in names if name not in present and expected[name] is not None}
     broken |= {name for name in present if thorough and not reader.is_whole(name)}
     if (
@@ -132,37 +135,41 @@ def inspect(reader: ChunkReader, manifest: Manifest, thorough: bool) -> Findings
         return Findings.of_sound(state.points)
 
     values, without_file = reader.outputs()
-    findings = _compare(state, shown, values, manifest.revision, reader.chunk.size)
     broken = (broken | {name for name in without_file if name in present}) - {"status"}
     # Until a chunk is listed, its first write may be under way, or may have been cut short.
     if listed and shown is None:
         broken.add("status")
-    if state is None and (listed or shown is not None):
-        broken.add(STATE)
-    if state is None and shown is None:
-        findings.torn = listed
+    if shown is None:
+        unknown = guess_status(values if listed else {}, reader.chunk.size)
+        shown = state.points.status if state else unknown
+    findings = _compare(state, shown, values, manifest.revision)
+    if state is None:
+        findings.torn |= "status" in broken
+        if findings.lost.any() or (thorough and reader.exists(STATE)):
+            broken.add(STATE)
     findings.unreadable = [name for name in (*names, STATE) if name in broken]
     differing = [name for name in names if name in broken or files[name] != expected[name]]
     findings.outdated = differing or ["status"]
     return findings
 
 
+def _is_waiting(status: NDArray[np.int8]) -> NDArray[np.bool_]:
+    return (status == Status.PENDING.value) | (status == Status.UNREQUESTED.value)
+
+
 def _compare(
     state: ChunkState | None,
-    shown: NDArray[np.int8] | None,
+    shown: NDArray[np.int8],
     values: dict[str, NDArray[np.float64]],
     revision: int,
-    count: int,
 ) -> Findings:
     """Keep the results that the state vouches for, unless `status` shows them as pending."""
+    count = len(shown)
     if state is None:
-        if shown is None:
-            shown = guess_status(values, count)
         points = Stored.without_values(shown.copy())
         vouched = np.zeros(count, bool)
     else:
         points = state.points
-        shown = points.status if shown is None else shown
         agrees = ~is_done(points.status) | (checksums(values, count) == state.checksums)
         vouched = has_ended(points.status) & agrees & (points.revision <= revision)
     waiting = shown == Status.PENDING.value

@@ -122,7 +122,7 @@ class RunPlan:
         """Each chunk with its statuses; in a store yet to be built, those that it gets."""
         if self.store and not self.needs_building:
             for chunk in self.chunking:
-                yield chunk, self.store.inspect(chunk).points.status
+                yield chunk, self.store.statuses(chunk)
             return
         for chunk in self.chunking:
             status = np.full(chunk.size, Status.UNREQUESTED, np.int8)
@@ -130,7 +130,7 @@ class RunPlan:
                 source = self.stored.locate(chunk)
                 kept = np.flatnonzero(source != ABSENT)
                 for old, rows in self.store.chunking.group(source[kept]):
-                    stored = self.store.inspect(old).points.status
+                    stored = self.store.statuses(old)
                     status[kept[rows]] = stored[source[kept[rows]] - old.start]
             yield chunk, status
 

@@ -4,7 +4,6 @@ A copy of a store can mix files from different moments, and a user can overwrite
 this file, being replaced whole, is sure to agree with itself.
 """
 
-import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +18,8 @@ NO_RUN = -1
 NO_FILE = -1
 _COLUMNS = {"revision": "<u4", "run": "<i4", "cause": "<i2", "status": "i1"}
 _HALF = np.uint64(32)
+_VALUES_AT_ONCE = 2**13
+"""So few stay in the processor's cache between the steps of a checksum."""
 
 
 def has_cause(status: NDArray[np.int8]) -> NDArray[np.bool_]:
@@ -95,13 +96,22 @@ class ChunkState:
 
 def checksums(values: Mapping[str, NDArray[np.float64]], count: int) -> NDArray[np.uint32]:
     """For each point, 32 bits that depend on every bit of its values, by multiply-shift hashing."""
-    total = np.zeros(count, np.uint64)
-    for name, column in values.items():
-        width = math.prod(column.shape[1:])
-        bits = np.ascontiguousarray(column).view(np.uint64).reshape(count, width)
-        # A product carries bits upwards only, so two changes of sign would cancel without this.
-        mixed = bits >> _HALF
-        mixed ^= bits
-        mixed *= np.random.PCG64(zlib.crc32(name.encode())).random_raw(width) | np.uint64(1)
-        total += mixed[:, 0] if width == 1 else mixed.sum(axis=1)
-    return (total >> _HALF).astype(np.uint32)
+    bits = [column.reshape(count, -1).view(np.uint64) for column in values.values()]
+    factors = [_factors(name, each.shape[1]) for name, each in zip(values, bits, strict=True)]
+    step = max(1, _VALUES_AT_ONCE // max(map(len, factors), default=1))
+    sums = np.empty(count, np.uint32)
+    for start in range(0, count, step):
+        rows, total = slice(start, start + step), np.zeros(min(step, count - start), np.uint64)
+        for column, factor in zip(bits, factors, strict=True):
+            # A product carries bits upwards only, so two changes of sign would cancel without this.
+            mixed = column[rows] >> _HALF
+            mixed ^= column[rows]
+            mixed *= factor
+            total += mixed[:, 0] if len(factor) == 1 else mixed.sum(axis=1)
+        sums[rows] = total >> _HALF
+    return sums
+
+
+def _factors(name: str, count: int) -> NDArray[np.uint64]:
+    """Odd, and fixed for good: NumPy never changes the raw stream of a bit generator."""
+    return np.random.PCG64(zlib.crc32(name.encode())).random_raw(count) | np.uint64(1)

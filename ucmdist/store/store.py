@@ -125,6 +125,12 @@ class Store:
             if not (findings.lost.any() and self._catch_up()):
                 return findings
 
+    def statuses(self, chunk: Chunk) -> NDArray[np.int8]:
+        """With lost results as pending. A chunk that was written from here needs no check."""
+        if chunk.number in self._written:
+            return self.read_chunk("status", chunk)
+        return self.inspect(chunk).points.status
+
     def blank(self, count: int) -> Stored:
         results = Stored.without_values(np.full(count, Status.UNREQUESTED, np.int8))
         results.values = self._no_values(count)
@@ -147,25 +153,17 @@ class Store:
 
     def write(self, chunk: Chunk, results: Stored) -> None:
         """Values, state, status: no reader and no crash finds one without those before it."""
-        columns: dict[str, NDArray[Any]] = {
-            **results.values,
-            CAUSE: results.cause,
-            RUN: results.run,
-        }
-        done = is_done(results.status)
-        needed = dict.fromkeys(results.values, done.any())
-        needed |= {CAUSE: has_cause(results.status).any(), RUN: has_ended(results.status).any()}
-        names = [name for name in columns if needed[name] or self.chunk_file(name, chunk).exists()]
-        with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:  # Each spends most of its time in fsync.
-            written = pool.map(lambda name: self.write_chunk(name, chunk, columns[name]), names)
-            sums = checksums(results.values if done.any() else {}, chunk.size)
-            files = dict(zip(names, written, strict=True))
         status = self.arrays["status"].encode(results.status)
-        files["status"] = self.arrays["status"].fingerprint(*status)
-        state = ChunkState(results, sums, [files.get(name) for name in self.layout.variables])
-        self.write_chunk(
-            STATE, chunk, state.pack(self.layout.state_dtype, self.layout.build, chunk.number)
+        has_files = any(
+            self._reader(chunk).exists(name) for name in (STATE, RUN, CAUSE, *self.outputs)
         )
+        if has_files or has_ended(results.status).any():
+            files = self._write_columns(chunk, results)
+            files["status"] = self.arrays["status"].fingerprint(*status)
+            sums = checksums(results.values, chunk.size)
+            state = ChunkState(results, sums, [files.get(name) for name in self.layout.variables])
+            packed = state.pack(self.layout.state_dtype, self.layout.build, chunk.number)
+            self.write_chunk(STATE, chunk, packed)
         self._write_file("status", chunk, *status)
         self._written.add(chunk.number)
 
@@ -177,6 +175,17 @@ class Store:
 
     def _reader(self, chunk: Chunk) -> ChunkReader:
         return ChunkReader(self.directory, self.layout, chunk)
+
+    def _write_columns(self, chunk: Chunk, results: Stored) -> dict[str, int]:
+        """Those that hold anything, or have a file already. Returns their fingerprints."""
+        status = results.status
+        columns: dict[str, Any] = {**results.values, CAUSE: results.cause, RUN: results.run}
+        needed = dict.fromkeys(results.values, is_done(status).any())
+        needed |= {CAUSE: has_cause(status).any(), RUN: has_ended(status).any()}
+        names = [name for name in columns if needed[name] or self._reader(chunk).exists(name)]
+        with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:  # Each spends most of its time in fsync.
+            written = pool.map(lambda name: self.write_chunk(name, chunk, columns[name]), names)
+            return dict(zip(names, written, strict=True))
 
     def _write_file(self, name: str, chunk: Chunk, *data: bytes) -> int:
         self.directory.write(self._reader(chunk).key(name), *data)
