@@ -53,8 +53,26 @@ def test_cases_can_be_added_in_any_order(run, calls):
     calls()
     found = run(toy("tree", {}, cases=[{"L": 2, "z_1": 1, "z_2": 3}, {"L": 1, "z_1": 1}]))
     assert calls() == ["2 1.0 3.0 soft 1.0"]
-    assert found.total.values.ravel().tolist() == [1, 2, 31]
-    assert found.L.values.tolist() == [1, 1, 2]
+    assert found.total.values.ravel().tolist() == [31, 1, 2]
+    assert found.L.values.tolist() == [2, 1, 1]
+
+
+def test_labels_follow_their_cases_and_can_change_alone(run, calls, capsys):
+    def sweep(*rows):
+        return toy("line", {}, labels=["study"], cases=[{"a": a, "study": s} for a, s in rows])
+
+    run(sweep((1, "one"), (2, "two")))
+    assert run(sweep((1, "first"), (2, "two"))).study.values.tolist() == ["first", "two"]
+    assert len(calls()) == 2
+    earlier = xr.open_zarr("store.zarr")
+    run(sweep((2, "two")), progress=True)
+    assert "stale cases" in capsys.readouterr().err
+    found = load("store.zarr")
+    assert found.study.values.tolist() == ["two", "first"]
+    assert found.y.values.tolist() == [2001, 1001]
+    for name in ("a", "study", "y"):
+        with pytest.raises(ValueError):
+            earlier[name].compute()
 
 
 @pytest.mark.parametrize(

@@ -96,9 +96,9 @@ def test_cases_with_text_grow(run, calls):
     cases = [{"x": 2, "kind": "long"}, {"x": 3, "kind": "é"}]
     found = run({"model": TEN["model"], "cases": cases}, "cases.zarr")
     assert calls() == ["2 long"]
-    assert found.kind.values.tolist() == ["é", "b", "b", "long"]
-    np.testing.assert_equal(found.y.values, [31, np.nan, 1, 24])
-    assert found.status.values.tolist() == [1, 2, 1, 1]
+    assert found.kind.values.tolist() == ["long", "é", "b", "b"]
+    np.testing.assert_equal(found.y.values, [24, 31, np.nan, 1])
+    assert found.status.values.tolist() == [1, 1, 2, 1]
 
 
 @pytest.mark.parametrize("renames", range(3))

@@ -74,6 +74,14 @@ def test_saved_variables_keep_their_meaning_when_a_fixed_parameter_becomes_an_ax
     assert xr.open_zarr(STORE, group="fits").fit.values.tolist() == [1, 2, 3]
 
 
+def test_a_saved_variable_follows_its_cases_when_they_change_places(run):
+    ds = run(toy("line", {}, cases=[{"a": 1}, {"a": 2}]))
+    (-ds.y).rename("mine").to_zarr(STORE, mode="a")
+    for values in ([2, 1], [3, 1]):
+        found = run(toy("line", {}, cases=[{"a": a} for a in values]))
+        np.testing.assert_equal(found.mine.values, -found.y.where(found.a < 3).values)
+
+
 @pytest.mark.parametrize("values", [[1, 2], [True, False], np.array(["a", "b"], object)])
 def test_a_saved_variable_that_cannot_be_nan_refuses_growth(run, folder, values):
     run(toy("line", {"a": [1, 2]}))
@@ -84,6 +92,15 @@ def test_a_saved_variable_that_cannot_be_nan_refuses_growth(run, folder, values)
     assert snapshot(folder) == before
     shutil.move(f"{STORE}/mine", "mine")
     assert run(toy("line", {"a": [1, 2, 3]})).y.size == 3
+
+
+def test_a_saved_variable_with_damaged_metadata_is_not_dropped():
+    finish(gaps([1, 2]))
+    load(STORE).y.rename("mine").to_zarr(STORE, mode="a")
+    Path(STORE, "mine/zarr.json").write_text("")
+    assert_right(open_dataset(STORE))
+    with pytest.raises(InputError, match=r"your variable mine .* damaged"):
+        finish(gaps([1, 2, 3]))
 
 
 def test_own_attributes_survive_runs_growth_and_damage():

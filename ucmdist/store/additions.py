@@ -1,20 +1,22 @@
 """Carry the arrays and groups that a user has saved into a store over to the grown one."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ucmdist.errors import InputError
 from ucmdist.store.arrays import Array, Document
-from ucmdist.store.directory import Directory
+from ucmdist.store.directory import METADATA, Directory
+from ucmdist.store.disk import replace_file
 from ucmdist.store.layout import Layout
-from ucmdist.store.metadata import encode_document, fits, key_of
+from ucmdist.store.metadata import encode_document, fits, key_of, read_document
 from ucmdist.store.store import Store
 from ucmdist.sweep.chunks import Chunking
-from ucmdist.sweep.embedding import ABSENT
+from ucmdist.sweep.embedding import ABSENT, Embedding
+from ucmdist.sweep.grid import Points
 
 _WITH_NAN = ("float32", "float64")
 
@@ -29,12 +31,13 @@ class Addition:
 
     name: str
     array: Array | None = None
-    sources: tuple[NDArray[np.int64], ...] = ()
+    sources: tuple[Points, ...] = ()
 
     def copy(self, store: Store, target: Directory) -> None:
         if self.array is None:
             target.check_may_write()
-            shutil.copytree(store.path / self.name, target.path / self.name, symlinks=True)
+            source, copy = store.path / self.name, target.path / self.name
+            shutil.copytree(source, copy, symlinks=True, copy_function=_copy_durably)
             return
         import zarr
 
@@ -50,12 +53,13 @@ class Addition:
                 target.write(self.array.key(chunk.place), *self.array.encode(values))
 
 
-def additions(store: Store, layout: Layout) -> Iterator[Addition]:
+def additions(store: Store, layout: Layout, stored: Embedding) -> Iterator[Addition]:
     """Raises InputError if one of them cannot be kept in a store with this layout."""
-    for name, node in store.metadata().user_nodes.items():
-        if "/" not in name:
+    for name in sorted(file.parent.name for file in store.path.glob(f"*/{METADATA}")):
+        if name not in store.layout.documents:
+            node = read_document(store.directory, name)
             try:
-                yield _addition(name, node, store.layout, layout)
+                yield _addition(name, node, store.layout, layout, stored.positions)
             except InputError as error:
                 raise InputError(
                     f"{store.path} cannot grow with your variable {name} in it: {error} "
@@ -63,9 +67,17 @@ def additions(store: Store, layout: Layout) -> Iterator[Addition]:
                 ) from None
 
 
-def _addition(name: str, node: Document, old: Layout, new: Layout) -> Addition:
+def _copy_durably(source: str, target: str) -> None:
+    replace_file(Path(target), Path(source).read_bytes())
+
+
+def _addition(
+    name: str, node: Document, old: Layout, new: Layout, positions: Mapping[str, Points]
+) -> Addition:
     if name in new.arrays:
         raise InputError("the sweep needs that name.")
+    if "node_type" not in node:
+        raise InputError(f"its {METADATA} is damaged.")
     dims = tuple(node.get("dimension_names") or ())
     if not any(dim in new.coordinates for dim in dims):
         return Addition(name)
@@ -74,13 +86,18 @@ def _addition(name: str, node: Document, old: Layout, new: Layout) -> Addition:
     ):
         raise InputError("its dimensions do not match the store's.")
     lengths = dict(zip(dims, node["shape"], strict=True))
-    gained = _gained(old, new) if old.grid.axes.keys() & set(dims) else {}
-    sources = gained | {
-        dim: _sources(old.coordinates[dim], new.coordinates[dim])
-        if dim in old.coordinates
-        else np.arange(length)
-        for dim, length in lengths.items()
-    }
+    gained = [
+        axis
+        for axis in new.grid.axes
+        if axis not in old.grid.axes
+        and old.grid.axes.keys() & lengths
+        and (positions[axis] != ABSENT).any()
+    ]
+    sources = {axis: positions[axis] for axis in gained}
+    for dim, length in lengths.items():
+        places = np.arange(len(new.coordinates[dim]) if dim in old.coordinates else length)
+        sources[dim] = np.where(places < length, places, ABSENT)
+    sources |= {axis: positions[axis] for axis in old.grid.axes if axis in lengths}
     if not gained and all(np.array_equal(sources[dim], range(n)) for dim, n in lengths.items()):
         return Addition(name)
     if node["data_type"] not in _WITH_NAN or len(lengths) < len(dims):
@@ -89,23 +106,3 @@ def _addition(name: str, node: Document, old: Layout, new: Layout) -> Addition:
     chunks = Chunking.fit(shape, dtype.itemsize).chunks
     array = Array(name, tuple(sources), shape, chunks, dtype, np.nan, node.get("attributes", {}))
     return Addition(name, array.unlike(old.chunk_bytes.get(name, [])), tuple(sources.values()))
-
-
-def _gained(old: Layout, new: Layout) -> dict[str, NDArray[np.int64]]:
-    """The new axes along which all that the old store held has one place."""
-    had = {"case": np.array(0), "sample": np.array(0), **old.grid.fixed}
-    found = {
-        name: _sources(had[name].reshape(1), values)
-        for name, values in new.grid.axes.items()
-        if name not in old.grid.axes and name in had
-    }
-    return {name: places for name, places in found.items() if (places != ABSENT).any()}
-
-
-def _sources(old: NDArray[np.generic], new: NDArray[np.generic]) -> NDArray[np.int64]:
-    if np.array_equal(old, new[: len(old)]):  # Also for a dimension whose values repeat.
-        return np.where(np.arange(len(new)) < len(old), np.arange(len(new)), ABSENT)
-    _, places, sources = np.intersect1d(new, old, return_indices=True)
-    found = np.full(len(new), ABSENT)
-    found[places] = sources
-    return found

@@ -1,6 +1,6 @@
 """The bytes of a chunk file: Blosc's LZ4, then a CRC-32C.
 
-Zarr reads and writes the same bytes at several times the cost; see benchmarks/codec.py.
+Zarr writes the same bytes at about twice the cost; see benchmarks/codec.py.
 """
 
 import math

@@ -43,7 +43,7 @@ def lay_out(
     further = {name: dim.coordinate(lengths[name]) for name, dim in model.dimensions.items()}
     layout = Layout(
         format=FORMAT,
-        revision=earlier.revision + 1 if earlier else 1,
+        revision=earlier.revision + 1 if earlier else 0,
         build=secrets.randbits(63),
         coordinates={**grid.axes, **grid.fixed, **grid.cases, **grid.labels, **further},
         parts={part: list(getattr(grid, part)) for part in PARTS_OF_GRID},

@@ -28,15 +28,16 @@ from ucmdist.sweep.build import Sweep
 from ucmdist.sweep.chunks import Chunk
 from ucmdist.sweep.embedding import ABSENT
 from ucmdist.sweep.grid import Points
+from ucmdist.sweep.union import stale_cases
 
 
 def prepare(
     sweep: Sweep, lock: StoreLock, options: Options, where: str, note: Callable[[str], None]
 ) -> tuple[RunPlan, Store]:
-    if sweep.remark:
-        note(sweep.remark)
     lock.sidecar.recover(lock.check)
     plan = RunPlan.of(sweep, lock.sidecar.store, options)
+    if stale := stale_cases(plan.grid, sweep.grid):
+        note(stale)
     store, attrs = plan.store, attributes(sweep, plan.store, where)
     if store is None:
         attrs["model_draws"] = 0
@@ -72,7 +73,7 @@ def build(
     """Beside the store, so that at every moment either the old one or the new one is whole."""
     sidecar, old = lock.sidecar, plan.store
     layout = lay_out(plan.sweep.model, plan.grid, plan.lengths, old.layout if old else None)
-    carried = list(additions(old, layout)) if old else []
+    carried = list(additions(old, layout, plan.stored)) if old and plan.stored else []
     layout = remembering(layout, [each.array for each in carried if each.array])
     lock.check()
     try:

@@ -28,7 +28,7 @@ PARTS_OF_GRID = ("axes", "fixed", "cases", "labels")
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`revision` counts the store's builds, and `build` is a random number that names this one.
+    """`revision` counts the store's earlier builds. `build` is a random name for this one.
 
     `parts` lists the coordinates in each part of the grid, and `outputs` each output's further
     dimensions. The last three are by variable: its attributes, its `Array.inner_crcs`, and the
@@ -120,4 +120,6 @@ class Layout:
         along_cases = name in self.grid.cases or name in self.grid.labels
         dims = ("case" if along_cases else name,) if values.ndim else ()
         fill = "" if values.dtype.kind == "U" else 0
-        return Array(name, dims, values.shape, values.shape, values.dtype, fill, self.attrs[name])
+        # Cases can change places. An earlier reader must then fail on a chunk of another length.
+        chunks = (len(values) + self.revision,) if along_cases else values.shape
+        return Array(name, dims, values.shape, chunks, values.dtype, fill, self.attrs[name])

@@ -20,14 +20,13 @@ class Metadata:
     """`wanted` has each zarr.json by its key, and `outdated` the keys of those that differ.
 
     Those that are `damaged` differ by more than attributes. `user_attrs` are by variable, with ""
-    for the root. `user_nodes` are the arrays and groups that are not ucmdist's.
+    for the root.
     """
 
     wanted: dict[str, Document]
     outdated: list[str]
     damaged: list[str]
     user_attrs: dict[str, dict[str, Any]]
-    user_nodes: dict[str, Document]
 
     @classmethod
     def of(cls, directory: Directory, layout: Layout, manifest: Manifest) -> "Metadata":
@@ -43,8 +42,8 @@ class Metadata:
             name: node | {"attributes": node["attributes"] | user_attrs[name]}
             for name, node in own.items()
         }
-        user_nodes = dict(_nodes_in(directory, "", own))
-        shown = {name: node for name, node in user_nodes.items() if fits(name, node, layout)}
+        user_nodes = _nodes_in(directory, "", own)
+        shown = {name: node for name, node in user_nodes if fits(name, node, layout)}
 
         own_attrs = manifest.attrs | layout.root_attrs
         user_attrs[""] = _user_attrs(root, own_attrs)
@@ -66,7 +65,6 @@ class Metadata:
             [*map(key_of, outdated)],
             [*map(key_of, damaged)],
             user_attrs,
-            user_nodes,
         )
 
     def mend(self, directory: Directory) -> None:

@@ -16,8 +16,9 @@ from ucmdist.store.manifest import MANIFEST
 from ucmdist.store.provenance import check_belongs
 from ucmdist.store.sidecar import is_vacant
 from ucmdist.store.store import Store
-from ucmdist.sweep.build import Sweep, check_size
+from ucmdist.sweep.build import Sweep
 from ucmdist.sweep.chunks import Chunk, Chunking
+from ucmdist.sweep.earlier import check_rounding
 from ucmdist.sweep.embedding import ABSENT, Embedding
 from ucmdist.sweep.grid import Grid, Points
 from ucmdist.sweep.union import merge
@@ -59,7 +60,8 @@ class RunPlan:
         try:
             check_belongs(store, sweep, options.accept_changed_source)
             union = merge(model, _with_new_parameters(store.grid, sweep), sweep.grid)
-            check_size(union.grid.size)
+            earlier = (run["sweep"] for run in store.record("runs") if "sweep" in run)
+            check_rounding(model, earlier, sweep.spec.document)
         except InputError as error:
             raise InputError(
                 f"{sweep.spec.label} does not fit {path}: {error} "

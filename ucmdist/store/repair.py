@@ -30,7 +30,8 @@ def altered_coordinates(store: Store) -> list[str]:
         found = store.directory.values(array)
         if found is None and not (store.path / array.key()).exists():
             found = np.full(values.size, array.fill)  # xarray leaves out a chunk of such values.
-        if found is None or not np.array_equal(values.ravel(), found, values.dtype.kind == "f"):
+        has_nan = values.dtype.kind == "f"
+        if found is None or not np.array_equal(values.ravel(), found[: values.size], has_nan):
             altered.append(name)
     return altered
 

@@ -136,8 +136,11 @@ class Store:
         results.values = self._no_values(count)
         return results
 
-    def read(self, chunk: Chunk) -> Stored:
-        """The results of a chunk. Those that cannot be trusted are pending."""
+    def read(self, chunk: Chunk, reuse: Stored | None = None) -> Stored:
+        """The results of a chunk. Those that cannot be trusted are pending.
+
+        They may take over the memory of `reuse`, which is much faster than getting new memory.
+        """
         results = self.inspect(chunk).points
         if not results.values and is_done(results.status).any():
             results.values, unreadable = self._reader(chunk).outputs()
@@ -145,6 +148,10 @@ class Store:
                 results = self.inspect(chunk, thorough=True).points
                 if not results.values:
                     raise Damaged(self.chunk_file(unreadable[0], chunk))
+        if not results.values and reuse and len(reuse) == chunk.size:
+            results.values = reuse.values
+            for column in results.values.values():
+                column.fill(np.nan)
         results.values = results.values or self._no_values(chunk.size)
         if not self.is_current:
             for column in results.values.values():

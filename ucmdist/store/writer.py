@@ -33,6 +33,7 @@ class Writer:
         store.directory.check_lock = lock.check
         self._inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._chunks: dict[int, tuple[Chunk, Stored]] = {}
+        self._closed: Stored | None = None
         self._changed: set[int] = set()
         self._numbers: dict[Cause, int] = {}
         self._callbacks: list[Callable[[], object]] = []
@@ -123,12 +124,14 @@ class Writer:
         held = self._chunks.pop(chunk.start, None)
         if held is None and len(self._chunks) >= _CHUNKS_IN_MEMORY:
             self._close(next(iter(self._chunks)))  # The one that was used longest ago.
-        self._chunks[chunk.start] = held or (chunk, self._store.read(chunk))
-        return self._chunks[chunk.start][1]
+        if held is None:
+            held, self._closed = (chunk, self._store.read(chunk, reuse=self._closed)), None
+        self._chunks[chunk.start] = held
+        return held[1]
 
     def _close(self, start: int) -> None:
         self._save(start)
-        del self._chunks[start]
+        _, self._closed = self._chunks.pop(start)
 
     def _save(self, start: int) -> None:
         if start in self._changed:
