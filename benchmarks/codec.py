@@ -4,6 +4,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -46,9 +47,10 @@ def compare(folder: Path, points: int) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    """On a thread, as the writer is; the main thread gets its memory in another way."""
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
         for points in (1000, 2**18):
-            compare(Path(folder), points)
+            thread.submit(compare, Path(folder), points).result()
 
 
 if __name__ == "__main__":
