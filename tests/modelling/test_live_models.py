@@ -61,6 +61,18 @@ VARIANTS = {
         SETUP.J = VALUE
         factor = lambda: SETUP.J
     """,
+    "SETUP pydantic": """
+        import pydantic
+        class Setup(pydantic.BaseModel):
+            J: float
+        SETUP = Setup(J=VALUE)
+        factor = lambda: SETUP.J
+    """,
+    "SETUP of a library": """
+        import argparse
+        SETUP = argparse.Namespace(cache_size=VALUE)
+        factor = lambda: SETUP.cache_size
+    """,
     "Level enum": """
         class Level(enum.Enum):
             LOW = VALUE
@@ -172,6 +184,27 @@ VARIANTS = {
             if _J is None:
                 _J = VALUE
             return _J
+    """,
+    "GRAPH that is built up": """
+        class Graph:
+            def __init__(self): self.edges = {}
+            def add(self, a, b): self.edges.setdefault(a, []).append(b)
+        GRAPH = Graph()
+        for node in range(VALUE):
+            GRAPH.add(node, 0)
+        factor = lambda: len(GRAPH.edges)
+    """,
+    "fill cache of two functions": """
+        _cache, _list = {}, []
+        def fill(key): _cache[key] = VALUE
+        def factor():
+            if not _list:
+                _list.append(1)
+            if not hasattr(factor, "_J"):
+                factor._J = 1
+            if 1 not in _cache:
+                fill(1)
+            return _cache[1] * _list[0] * factor._J
     """,
     "J override": """
         J = None if VALUE == 1 else VALUE

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.util import resolve_name
+from itertools import pairwise
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -20,7 +21,10 @@ _SYNONYMS = {
 _LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_FAST")
 _STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
 # A public variable that goes from None to a value may have been set by the user.
-_LAZY_NAME = re.compile("^_|cache|memo", re.IGNORECASE)
+_LAZY_NAME = re.compile("^_|cache|memo(?!ry)", re.IGNORECASE)
+_CACHE_NAME = re.compile("cache|memo(?!ry)", re.IGNORECASE)
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_NO_ANSWERS = (("LOAD_CONST", None), ("LOAD_FAST", "self"))
 
 
 class Step(NamedTuple):
@@ -114,30 +118,45 @@ class Fillings:
             places = [n for n, step in enumerate(body) if step.operation in _LOADS]
             loads.update(body[n].argument for n in places)
             additions.update(body[n].argument for n in places if _is_added_to(body, n))
-            tested = {body[n].argument for n in places if _is_tested(body, n)}
-            stored = {step.argument for step in body if step.operation in _STORES}
-            found.lazy |= set(filter(_LAZY_NAME.search, tested & stored))
-            for name, key in _stored_items(body):
-                if name in tested or "KeyError" in scope.co_names:
-                    known = found.caches.get(name, set())
-                    constant = known is not None and [each.operation for each in key] == [
-                        "LOAD_CONST"
-                    ]
-                    found.caches[name] = {*(known or ()), key[0].argument} if constant else None
+            if scope.co_name not in _CONSTRUCTORS:
+                found._add_caches(scope, body, places)
         found.tallies = {name for name, count in additions.items() if count == loads[name]}
         return found
 
+    def _add_caches(self, scope: CodeType, body: list[Step], places: list[int]) -> None:
+        tested = {body[n].argument for n in places if _is_tested(body, n)}
+        if {"hasattr", "getattr"} & set(scope.co_names):
+            tested |= {each for each in scope.co_consts if isinstance(each, str)}
+        filled = {step.argument for step in body if step.operation in _STORES}
+        filled |= {body[n].argument for n in places if _calls(body, n, ("append", "update"))}
+        self.lazy |= set(filter(_LAZY_NAME.search, tested & filled))
+        # A method that builds up data, such as `add_edge`, also tests and stores. It gives nothing.
+        answers = any(
+            step.operation == "RETURN_VALUE" and before[:2] not in _NO_ANSWERS
+            for before, step in pairwise(body)
+        ) or any(step.operation == "RETURN_CONST" and step.argument is not None for step in body)
+        local = set(scope.co_varnames[scope.co_argcount + scope.co_kwonlyargcount :])
+        for name, key in _stored_items(body):
+            looked_up = (name in tested or "KeyError" in scope.co_names) and name not in local
+            if (looked_up and answers) or _CACHE_NAME.search(name):
+                known = self.caches.get(name, set())
+                constant = known is not None and [step.operation for step in key] == ["LOAD_CONST"]
+                self.caches[name] = {*(known or ()), key[0].argument} if constant else None
+
+
+def _calls(body: list[Step], place: int, methods: tuple[str, ...]) -> bool:
+    return body[place + 1].operation == "LOAD_ATTR" and body[place + 1].argument in methods
+
 
 def _is_tested(body: list[Step], place: int) -> bool:
-    operation, argument, _ = body[place + 1]
-    looked_up = operation == "LOAD_ATTR" and argument in ("get", "setdefault")
-    return looked_up or operation in ("CONTAINS_OP", "TO_BOOL") or operation.startswith("POP_JUMP")
+    compared = body[place + 1].operation.startswith(("CONTAINS_OP", "TO_BOOL", "POP_JUMP"))
+    return compared or _calls(body, place, ("get", "setdefault"))
 
 
 def _is_added_to(body: list[Step], place: int) -> bool:
     """Whether the load begins `name.append(...)` or `name += ...`."""
     load, following = body[place], body[place + 1]
-    if following.operation == "LOAD_ATTR" and following.argument in ("append", "extend"):
+    if _calls(body, place, ("append", "extend")):
         return True
     stores = (n for n in range(place, len(body)) if body[n].operation.startswith("STORE"))
     end = next(stores, None)

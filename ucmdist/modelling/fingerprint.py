@@ -24,13 +24,15 @@ from ucmdist.modelling.record import Model
 
 _PLAIN = (type(None), bool, int, float, complex, bytes, type(...))
 _MOST_CACHED = 1000
-# What Python adds to a class or module by itself, some of it only once that has been used.
+# What Python or Pydantic adds to a class or module, some of it only once that has been used.
 _BOOKKEEPING = {
     *("__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__slotnames__"),
     *("__static_attributes__", "__annotations__", "__annotate_func__", "__annotations_cache__"),
     *("__dataclass_fields__", "__dataclass_params__", "__orig_bases__", "_abc_impl"),
     *("_value2member_map_", "_inverted_", "__objclass__", "__builtins__", "__spec__", "__loader__"),
     *("__cached__", "__file__", "__path__", "__warningregistry__", "__qualname__", "__signature__"),
+    *("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__"),
+    *("__pydantic_parent_namespace__", "__pydantic_setattr_handlers__"),
 }
 
 
@@ -88,9 +90,9 @@ class _Walk:
             if isinstance(thing, FunctionType):
                 self._read_function(thing)
             elif isinstance(thing, ModuleType):
-                self._note(thing.__name__, Named(vars(thing)))
+                self._note(thing.__name__, _members(thing))
             else:
-                self._note(thing.__qualname__, (type(thing), thing.__bases__, Named(vars(thing))))
+                self._note(thing.__qualname__, (type(thing), thing.__bases__, _members(thing)))
 
     def _note(self, name: str, value: Any) -> None:
         parts, self._paths = self.found.parts, []
@@ -109,7 +111,7 @@ class _Walk:
         positional = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
         defaults |= function.__kwdefaults__ or {}
-        self._note(_name(function), (code, Named(defaults), Named(vars(function))))
+        self._note(_name(function), (code, Named(defaults), _members(function)))
         visible = function.__globals__ | closure(function)
         for name, *attributes in bytecode.used_names(code):
             if name not in visible:
@@ -121,7 +123,7 @@ class _Walk:
                 value = vars(value)[name]
             if (name, id(value)) not in self._noted:
                 self._noted.add((name, id(value)))
-                self._note(name, Named({name: value}, everything=True))
+                self._note(name, Named({name: value}))
 
     def _text(self, value: Any) -> str:
         kind = type(value)
@@ -182,7 +184,7 @@ class _Walk:
     def _named(self, named: Named) -> Iterator[str]:
         fillings = self._fillings
         for name, value in sorted(named.values.items()):
-            if name in fillings.tallies or (name in _BOOKKEEPING and not named.everything):
+            if name in fillings.tallies:
                 continue
             if name in fillings.lazy or name in named.lazy:
                 if not (value is None or (type(value) in (list, dict) and not value)):
@@ -206,6 +208,10 @@ class _Walk:
 
 def _name(thing: Any) -> str:
     return thing.__name__ if isinstance(thing, ModuleType) else thing.__qualname__
+
+
+def _members(thing: type | ModuleType | FunctionType) -> Named:
+    return Named({name: value for name, value in vars(thing).items() if name not in _BOOKKEEPING})
 
 
 def _is_users_package(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """What of an object counts in a fingerprint: that which decides how it acts."""
 
 import random
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,10 +17,18 @@ import numpy as np
 from ucmdist.modelling.live import LRU_CACHE, fixed_signatures, is_jitted, library_name
 from ucmdist.modelling.record import Model
 
-GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
+GENERATORS = (
+    np.random.SeedSequence,
+    np.random.Generator,
+    np.random.BitGenerator,
+    np.random.RandomState,
+    random.Random,
+)
 
 # NumPy takes 128 bits from the system for a generator that is given no seed.
 _LARGEST_CHOSEN_SEED = 2**96
+# What libraries remember as an object is used, such as `_has_sorted_indices`, and docstrings.
+_INCIDENTAL = re.compile(r"_\w*cache\w*|_has_\w+|_ufunc|dispatch_cache|cache_token|_doc|__doc__")
 
 
 @dataclass
@@ -27,13 +36,12 @@ class Named:
     """Variables or attributes. Their names tell which are caches, as does `lazy`."""
 
     values: Mapping[str, Any]
-    everything: bool = False
     lazy: frozenset[str] = frozenset()
 
 
 def chosen_seed(generator: Any) -> Any:
     """The seed that a generator was made with, if it was given one and remembers it."""
-    sequence = getattr(getattr(generator, "bit_generator", generator), "seed_seq", None)
+    sequence = getattr(getattr(generator, "bit_generator", generator), "seed_seq", generator)
     if not isinstance(sequence, np.random.SeedSequence):
         return None
     entropy = sequence.entropy
@@ -110,6 +118,4 @@ def _reduced(value: Any) -> Any:
 
 
 def _without_caches(state: dict[str, Any]) -> Named:
-    """Libraries remember things as they are used, as SciPy does in `_has_sorted_indices`."""
-    kept = [name for name in state if "cache" not in name and not name.startswith("_has_")]
-    return Named({name: state[name] for name in kept if name != "_ufunc"})
+    return Named({name: part for name, part in state.items() if not _INCIDENTAL.fullmatch(name)})
