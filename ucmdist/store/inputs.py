@@ -95,8 +95,6 @@ class Inputs:
             if found := self._differences(name, old, new):
                 changed += found
                 self.files[name] = new
-                if new == ABSENT:  # The model may have no use for it any more.
-                    del self.files[name]
         return changed
 
     def add(self, report: Mapping[str, str]) -> list[str]:
@@ -120,6 +118,7 @@ class Inputs:
                 continue
             if found or known in (None, PRESENT):
                 known = _first_seen(state)
+            # A worker may have files that the driver lacks, or lack some of the driver's.
             visible = name.startswith("/") and (_presence(name) == ABSENT) == (state == ABSENT)
             if visible:
                 self.elsewhere.pop(name, None)
@@ -132,11 +131,12 @@ class Inputs:
         return [name.removeprefix(here) for name in dict.fromkeys(names)]
 
     def _differences(self, name: str, old: str, new: str) -> list[str]:
+        """The name if its states differ; for a listing, the entries that came or went."""
         if LISTING not in name or not name.startswith("/"):
-            same = agree(old, new) and new != CHANGED
-            came_or_went = {old, new} <= {ABSENT, PRESENT, CHANGED} and Path(name).is_dir()
-            made = (came_or_went or {old, new} == {ABSENT, PRESENT}) and self._holds_own(name)
-            return [] if same or made or self._is_own(name) or self._is_store(name) else [name]
+            if agree(old, new) and new != CHANGED:
+                return []
+            made = {old, new} <= {ABSENT, PRESENT, CHANGED} and self._holds_own(name)
+            return [] if made or self._is_own(name) or self._is_store(name) else [name]
         folder = name.partition(LISTING)[0]
         odd = [] if old == new else set(json.loads(old)) ^ set(json.loads(new))
         paths = sorted({f"{folder}/{entry.strip('/')}" for entry in odd})

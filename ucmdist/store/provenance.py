@@ -90,10 +90,8 @@ def check_belongs(store: Store, sweep: Sweep, accept_source: bool) -> None:
             raise InputError(f"the dimension {dim.name} of {name} has changed.")
     if accept_source:
         return
-    code, (_, data) = (
-        _code_changes(store, sweep.spec.origin),
-        _current_inputs(store, sweep.spec.origin),
-    )
+    code = _code_changes(store, sweep.spec.origin)
+    _, data = _current_inputs(store, sweep.spec.origin)
     if code or data:
         raise InputError(
             f"the {'source' if code else 'input'} of {name} has changed ({_some(code + data)}). "
@@ -146,8 +144,13 @@ def _keyed_names(parameter: Parameter, model: Model, store: Store) -> list[str]:
     return [parameter.member(number + 1).name for number in range(int(counts.max()))]
 
 
-def attributes(sweep: Sweep, store: Store | None, where: str) -> dict[str, Any]:
-    """The store's attributes with this run added. Nested ones are JSON text, for netCDF's sake."""
+def attributes(
+    sweep: Sweep, store: Store | None, where: str, accept_source: bool = False
+) -> dict[str, Any]:
+    """The store's attributes with this run added. Nested ones are JSON text, for netCDF's sake.
+
+    The sweep has passed `check_belongs`, so whatever still differs has been accepted.
+    """
     origin, runs = sweep.spec.origin, store.record("runs") if store else []
     code = _code_changes(store, origin) if store else []
     inputs, data = _current_inputs(store, origin)
@@ -161,9 +164,13 @@ def attributes(sweep: Sweep, store: Store | None, where: str) -> dict[str, Any]:
     }
     if store is None or store.record("sweep") != document:
         run["sweep"] = document
-    if code or data:
+    if store and (code or data):
         run["accepted_changed_source"] = code + data
-        inputs.elsewhere = dict(origin.cached)  # The rest may be from before the change.
+    if accept_source or code or data:
+        # Only a worker could tell whether these have changed. They are taken as it finds them.
+        if unchecked := [name for name in inputs.elsewhere if name.startswith("/")]:
+            run["accepted_unchecked"] = _abridged(unchecked)
+        inputs.elsewhere = dict(origin.cached)
     if store and code:
         run["replaced_source"] = store.record("model_source")
         inputs.written = WrittenFiles()  # The new code may take as data what the old one wrote.
