@@ -121,7 +121,14 @@ def alone(function, points, seed=0):
 def global_states():
     compiled = [generator.state() for generator in numba_generators().values()]
     held = [RNG.bit_generator.state, LEGACY.get_state(), PLAIN.getstate()]
-    return pickle.dumps([np.random.get_state(), random.getstate(), compiled, held])
+    return pickle.dumps([np.random.get_state(), compiled, held])
+
+
+def next_words_of_random():
+    """Dask's idle threads draw from `random` in this process, so its stream may move on."""
+    ahead = random.Random()
+    ahead.setstate(random.getstate())
+    return {ahead.getrandbits(32) for _ in range(5000)}
 
 
 @pytest.fixture
@@ -139,9 +146,10 @@ def test_each_point_and_sample_has_a_stream_that_only_the_seed_changes(draw):
         return draw()
 
     np.random.normal(), random.gauss(), compiled_numpy()  # Each leaves a spare number.
-    before = global_states()
+    before, ahead = global_states(), next_words_of_random()
     results = compute(model_of(function), POINTS)
     assert global_states() == before
+    assert random.getrandbits(32) in ahead
     assert results.drew
     assert len(calls) == len(set(results.values["y"])) == 40
     assert results.values["y"].tolist() == alone(function, POINTS)
@@ -501,3 +509,15 @@ def test_draws_on_import_and_in_a_module_that_a_point_imports(run):
     assert one.y.sel(x=3) == other.y.sel(x=3)
     assert len({*one.y.values, *other.y.values}) == 4
     assert len({*one.coupling.values, *other.coupling.values}) == 1
+
+
+@pytest.mark.parametrize(
+    "way", ["np.random", "random.gauss", "numba np.random", "module Generator"]
+)
+def test_samples_of_a_model_without_rng_are_distinct_and_reproducible(way, run):
+    draw = DRAWS[way]
+    sweep = {"model": model_of(lambda x: draw()), "parameters": {"x": [1, 2]}}
+    at_once = run(sweep | {"samples": 50}, out="at_once.zarr")
+    assert len(np.unique(at_once.y)) == 100
+    assert run(sweep).y.values.tolist() == at_once.y.sel(sample=0).values.tolist()
+    assert run(sweep | {"samples": 50}).y.values.tolist() == at_once.y.values.tolist()

@@ -12,7 +12,7 @@ from tests.tools import TOYS, load
 from ucmdist import InputError
 from ucmdist.sweep.build import open_sweep
 from ucmdist.sweep.spec import SweepSpec
-from ucmdist.sweep.union import merge, stale_cases
+from ucmdist.sweep.union import merge
 
 pytestmark = pytest.mark.usefixtures("folder")
 LINE = f"{TOYS}:line"
@@ -141,17 +141,15 @@ def test_labels_are_coordinates_that_follow_their_cases_as_the_store_grows(run, 
     assert len(calls()) == 3
 
 
-def test_a_corrected_case_takes_its_row_and_the_stale_one_goes_last(run, calls):
+def test_a_corrected_case_takes_its_row_and_the_run_names_the_stale_one(run, calls, capsys):
     old, new = ([{"a": a} for a in values] for values in ([1, 20, 3], [1, 2, 3]))
-    run({"model": LINE, "cases": old})
-    ds = run({"model": LINE, "cases": new})
+    run({"model": LINE, "cases": old}, progress=True)
+    assert "stale" not in capsys.readouterr().err
+    ds = run({"model": LINE, "cases": new}, progress=True)
+    assert "stale cases, which this sweep does not list: case 3 (a = 20)" in capsys.readouterr().err
     assert ds.a.values.tolist() == [1, 2, 3, 20]
     assert ds.y.values.tolist() == [1001, 2001, 3001, 20001]
     assert len(calls()) == 4
-    stored, asked = sweep_of(old), sweep_of(new)
-    union = merge(asked.model, stored.grid, asked.grid).grid
-    assert "case 3 (a = 20)" in stale_cases(union, asked.grid)
-    assert stale_cases(asked.grid, asked.grid) == ""
 
 
 @settings(max_examples=20)

@@ -111,6 +111,7 @@ def test_integer_log_ranges_are_exact_powers(base, count):
         (real, np.ma.array([1.0, 2.0], mask=[0, 1]), "masked"),
         (real, [0.9999999999999, 0.99999999999999, 1], "one value at 12 significant digits"),
         (real, [0.999999999999999, 1, 1000], "one value"),
+        (real, [0.1 + 0.2, 0.3, 0.99999999999999, 1], "one value"),
         (real, [1 - 2**-43, 1], "one value"),
         (real, [1e-20, 1.0000000000001e-20, 1], "one value"),
         (real, [0.123456789012, 0.1234567890121], "one value"),
@@ -179,6 +180,13 @@ def test_rounding_is_checked_against_a_stores_earlier_sweeps(old, new, refused):
     else:
         check_rounding(real, [{"parameters": {"n": old}}], document)
         assert len(np.ravel(values_of(real, new))) == len(new)
+
+
+def test_a_store_refuses_a_value_that_would_merge_with_one_of_its_own(run):
+    run({"model": real, "parameters": {"n": [0.1 + 0.2, 1]}})
+    assert run({"model": real, "parameters": {"n": [0.3, 2]}}).n.values.tolist() == [0.3, 1, 2]
+    with pytest.raises(InputError, match=r"0\.9999999999999 and 1\.0 are one value"):
+        run({"model": real, "parameters": {"n": [0.9999999999999]}})
 
 
 def test_a_store_of_integers_does_not_grow_by_floats(run):

@@ -35,22 +35,26 @@ def check_apart(numbers: NDArray[np.float64]) -> None:
         gaps = np.diff(values)
     sizes = np.abs(values[1:])
     close = np.flatnonzero((gaps > _NOISE * sizes) & (gaps < 10.0 ** (2 - DIGITS) * sizes))
-    scale = float(np.abs(values).max(initial=0))
-    for at in close[rounded(values[close]) == rounded(values[close + 1])]:
+    if not (merging := close[rounded(values[close]) == rounded(values[close + 1])]).size:
+        return
+    scale = float(np.abs(values).max())
+    # Among computed values, about one in ten needs a digit fewer by chance.
+    typed_digits = _TYPED_DIGITS - any(_to_digits(x, _TYPED_DIGITS) != x for x in values)
+    for at in merging:
         low, high = values[at : at + 2].tolist()
-        if not _stand_for_one(low, high, scale):
+        if not _stand_for_one(low, high, scale, typed_digits):
             raise InputError(
                 f"{low!r} and {high!r} are one value at {DIGITS} significant digits. Sweep their "
                 "distance from a round number instead, or annotate an integer parameter as `int`."
             )
 
 
-def _stand_for_one(low: float, high: float, scale: float) -> bool:
+def _stand_for_one(low: float, high: float, scale: float, typed_digits: int) -> bool:
     """Whether one is computed, and the other is its copy from a store or differs by noise.
 
     The noise may come from the largest number, as in `linspace(-1, 1)` near zero.
     """
-    if all(_to_digits(each, _TYPED_DIGITS) == each for each in (low, high)):
+    if all(_to_digits(each, typed_digits) == each for each in (low, high)):
         return False
     merged = _to_digits(low, DIGITS)
     copied = merged in (low, high) and _to_digits(merged, _COPIED_DIGITS - 1) != merged
