@@ -51,7 +51,7 @@ def running_site(**variables):
         site.script("stop", home)
         for process in site.started:
             process.wait()
-    shutil.rmtree(home)  # After a failure it stays, with its logs.
+        shutil.rmtree(home)
 
 
 class Site:

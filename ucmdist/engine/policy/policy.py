@@ -110,7 +110,7 @@ class Policy:
     def _tick(self, now: float) -> Iterator[Decision]:
         ledger = self.ledger
         self._now = now
-        if ledger.workers.tasks or (ledger.backlog.untried and not ledger.workers.slots):
+        if ledger.workers.tasks or (self._untried and not ledger.workers.slots):
             self._busy_at = now
         yield from self._judge()
         if self.finished:
@@ -192,6 +192,7 @@ class Policy:
             if wanting and not ledger.backlog.count:
                 break
         if wanting and ledger.unread and ledger.backlog.count < _MOST_WAITING:
+            self._busy_at = self._now
             yield ReadPoints()
 
     def _start_on(self, worker: WorkerState) -> Start | None:
