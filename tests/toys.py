@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import multiprocessing
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -48,7 +49,7 @@ def slow_on_nodes(a: int, pause: float = 1.0, bad_node: str = "none", how: str =
         if node == bad_node:
             _misbehave(how)
         for _ in range(10):
-            time.sleep(pause / 10)
+            select.select([], [], [], pause / 10)  # Under faketime, `time.sleep` fails.
     return rng.normal()
 
 

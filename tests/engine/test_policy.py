@@ -1,6 +1,7 @@
 """The policy on a simulated site: no cluster, no clock and no store."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -147,3 +148,13 @@ def test_no_job_is_held_beyond_the_work():
     spans = [min(end, simulation.now) - start for start, end in simulation.job_spans.values()]
     assert len(spans) == 5
     assert sum(spans) < seconds.sum() + 5 * 5
+
+
+@pytest.mark.parametrize("count", [3, 5000])
+def test_the_wait_for_a_third_opinion_is_not_endless(count):
+    site = Site(jobs=2, queue_wait=0, bad_points=dict.fromkeys(range(count), "raise"))
+    simulation = Simulation(site, np.ones(count))
+    simulation.at(0.5, setattr, site, "queue_wait", 1e9)
+    with suppress(GaveUp):
+        simulation.run(limit=1000)
+    assert simulation.failed.all() == (count == 3)

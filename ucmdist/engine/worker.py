@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from ucmdist.sweep.build import Sweep
 
 
+_FRESH_STARTS = {"accepted_changed_source", "redo"}
+"""A run that records one of these has no use for what earlier runs had under way."""
+
+
 class CannotLoad(Exception):
     """The model cannot be loaded in this process. That is no fault of a point."""
 
@@ -74,7 +78,7 @@ def sweep_key(sweep: "Sweep", store: "Store") -> str:
     """Equal for two drivers if a point's number means the same computation to both."""
     origin, grid, digest = sweep.spec.origin, store.grid, hashlib.sha256()
     first, *later = store.record("runs")
-    edits = [first["time"], *(run["time"] for run in later if "accepted_changed_source" in run)]
+    edits = [first["time"], *(run["time"] for run in later if run.keys() & _FRESH_STARTS)]
     made_by = [__version__, origin.name, sweep.model.version, sweep.seed, origin.fingerprint]
     digest.update(json.dumps([made_by, edits, list(grid.axes)], sort_keys=True).encode())
     for name, values in sorted(grid.parameters.items()):

@@ -1,10 +1,10 @@
 """Drivers that end, die, freeze or wait in the queue, while their workers go on."""
 
 import os
-import signal
 import time
 from collections import Counter
 
+import psutil
 import pytest
 
 from tests.cluster.site.hosts import QUICK, RUN, SUBMIT
@@ -16,7 +16,6 @@ SHORT_DRIVER = {"driver": {"walltime": "00:01:00", "memory": "1GB"}}
 def signal_the_driver(site, name):
     owner = site.driver()
     site.on(owner["host"], "bash", "-c", f"kill -{name} {owner['pid']}")
-    return owner
 
 
 def test_points_of_100_s_under_a_driver_of_60_s_are_each_started_once(site):
@@ -66,15 +65,16 @@ def test_a_frozen_driver_that_returns_after_its_successor_harms_nothing(site):
     site.prepare(200, 1)
     frozen = site.start(*RUN)
     site.wait_until_all_nodes_work()
-    jobs, owner = site.jobs(), signal_the_driver(site, "STOP")
+    jobs = site.jobs()
+    signal_the_driver(site, "STOP")
     assert "is being written" in site.ucmdist(*RUN, host="ctl", status=2)
     (lock,) = site.shared.glob("s.ucmdist/driver-*.json")
     os.utime(lock, (time.time() - 200,) * 2)  # As if it had been frozen for that long.
     before, successor = site.done(), site.start(*RUN, host="ctl")
     site.wait_for(lambda: site.done() > before + 10)
 
-    site.on("login", "bash", "-c", f"kill -CONT {owner['pid']}")
-    frozen.send_signal(signal.SIGCONT)  # nsenter stops along with its child.
+    for process in psutil.Process(frozen.pid).children(recursive=True)[::-1]:
+        process.resume()  # nsenter has stopped along with the driver.
     assert frozen.wait(60) == 1
     assert "taken over" in site.output()
     site.assert_ends_well(successor)

@@ -112,5 +112,5 @@ class Hosts:
         if any(not self._failures_in_a_row[host] for host in untried):
             return True
         if self.has_other_than(tried):
-            return can_prove or len(tried) < HOSTS_IF_NONE_PROVEN
+            return can_prove or len(tried) < (HOSTS_IF_NONE_PROVEN if can_wait else 2)
         return can_prove and len(tried) > 1

@@ -66,7 +66,7 @@ class Policy:
         self.ledger = Ledger(total, point_bytes)
         self._settings, self._has_results = settings, has_results
         self._task_ids = (f"{name}-{number}" for number in count())
-        self._now = self._busy_at = -math.inf
+        self._now = self._busy_at = self._ran_at = -math.inf
         self._avoid: dict[History, frozenset[str]] = {}
         self._paused: set[str] = set()
         self._held: HoldJobs | None = None
@@ -110,6 +110,8 @@ class Policy:
     def _tick(self, now: float) -> Iterator[Decision]:
         ledger = self.ledger
         self._now = now
+        if ledger.workers.tasks:
+            self._ran_at = now
         if ledger.workers.tasks or (self._untried and not ledger.workers.slots):
             self._busy_at = now
         yield from self._judge()
@@ -161,6 +163,13 @@ class Policy:
 
     def _why_hopeless(self) -> GiveUp | None:
         hosts = self.ledger.hosts
+        if not hosts.proven and self._now - self._ran_at > self._settings.patience:
+            for history, tried in self._avoid.items():
+                if len(tried) > 1 and (self._paused or not self._untried):
+                    return GiveUp(
+                        f"Stopped early: no point has succeeded on {', '.join(sorted(tried))}, and "
+                        f"no other node has come. For example: {history.failures[0].cause.message}"
+                    )
         if not hosts.excluded or hosts.live.keys() - hosts.excluded.keys():
             return None
         if hosts.has_other_than([]) and (
@@ -222,7 +231,7 @@ class Policy:
             return None
         task = RunningTask(next(self._task_ids), block, info.id, self._now, whole_walltime)
         ledger.workers.begin(task)
-        self._busy_at = self._now
+        self._busy_at = self._ran_at = self._now
         return Start(task, min(_OVERRUN * block_seconds(ledger.workers.slots), left / 2))
 
     @property
