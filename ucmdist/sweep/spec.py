@@ -27,6 +27,7 @@ class Document(BaseModel):
     samples: Annotated[Whole, Field(ge=1, le=LONGEST_AXIS)] = 1
     cases: str | list[dict[str, Any]] | None = None
     labels: list[str] = []
+    timeout: Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)] | None = None
     parameters: dict[str, Any] = {}
 
 
