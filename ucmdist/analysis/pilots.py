@@ -1,0 +1,51 @@
+"""Keep the samples that decided when to stop out of all that is estimated."""
+
+import xarray as xr
+from scipy import special
+
+from ucmdist.analysis.declarations import outputs
+from ucmdist.analysis.grid import uncomputed
+from ucmdist.modelling import Status
+from ucmdist.sweep.refinement.pilots import PILOTS, pilot_size
+
+_BELOW_TWO_ERRORS = special.ndtr(2)
+
+
+def has_pilots(ds: xr.Dataset) -> bool:
+    return bool(ds.attrs.get(PILOTS)) and "sample" in ds.dims
+
+
+def without_pilots(ds: xr.Dataset) -> xr.Dataset:
+    """The sweep as if nobody had asked for its pilot samples; any other sweep as it is."""
+    if not has_pilots(ds):
+        return ds
+    sampled = [name for name in outputs(ds) if "sample" in ds[name].dims]
+    ended = ~uncomputed(ds) if "status" in ds else _have_values(ds, sampled)
+    count = xr.where(ended, ds["sample"] + 1, 0).max("sample")
+    kept = ds["sample"] >= xr.apply_ufunc(pilot_size, count, dask="allowed")
+    changed = {name: ds[name].where(kept) for name in sampled}
+    if "status" in ds:
+        changed["status"] = ds["status"].where(kept, ds["status"].dtype.type(Status.UNREQUESTED))
+    return ds.assign(changed).assign_attrs({PILOTS: 0})
+
+
+def _have_values(ds: xr.Dataset, names: list[str]) -> xr.DataArray:
+    """Stands in for a status that was dropped."""
+    found = xr.DataArray(False)
+    for name in names:
+        found = found | ds[name].notnull()
+    return found
+
+
+def widened(error: xr.DataArray, count: xr.DataArray, samples: xr.DataArray) -> xr.DataArray:
+    """The error of a mean of `count` samples, such that two of it cover the truth 95% of the time.
+
+    `samples` include the pilot. Stopping favours pilots that scatter little, so they may only raise
+    the error. Student's factor allows for the few samples with which quiet points stop.
+    """
+    total = samples.count("sample")
+    total = total.where(total > 1)
+    squares = ((samples - samples.sum("sample") / total) ** 2).sum("sample")
+    pooled = (squares / (total - 1) / count.where(count > 0)) ** 0.5
+    factor = xr.apply_ufunc(special.stdtrit, total - 1, _BELOW_TWO_ERRORS, dask="allowed") / 2
+    return xr.ufuncs.fmax(error, pooled * factor)

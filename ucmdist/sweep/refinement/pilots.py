@@ -1,0 +1,21 @@
+"""The first samples of a point, which decide how many it gets and stay out of its mean.
+
+A mean that stops by its own scatter is biased: skewed samples stop early just when their tail has
+not shown. Samples that took no part in the decision are free of that.
+"""
+
+from typing import Any
+
+import numpy as np
+
+PILOTS = "pilots"
+"""The attribute of a store that is 1 if the samples of some point began with a pilot."""
+_SHORT_PILOT = 16  # Fewer samples tell too little of a variance to be worth saving.
+
+
+def pilot_size(count: Any) -> Any:
+    """How many of a point's `count` samples are its pilot: half, then 16, then a quarter.
+
+    Stores rely on this rule, so it cannot change. The result never falls as the count grows.
+    """
+    return np.minimum(count // 2, np.maximum(_SHORT_PILOT, count // 4))
