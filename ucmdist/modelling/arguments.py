@@ -1,14 +1,14 @@
 """From points as a sweep gives them to the arguments that a model's function takes."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import repeat
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ucmdist.errors import InputError
+from ucmdist.errors import InputError, did_you_mean
 from ucmdist.modelling.parameters import Columns, Parameter, Value
 from ucmdist.modelling.record import Model
 
@@ -33,6 +33,23 @@ def applies(model: Model, name: str, columns: Columns) -> NDArray[np.bool_]:
     for other, values in parameter.only_when.items():
         mask = mask & np.isin(columns[other], values) & applies(model, other, columns)
     return mask
+
+
+def with_defaults(model: Model, points: Mapping[str, ArrayLike]) -> Columns:
+    defaults = {p.name: p.default for p in model.parameters.values() if p.default is not None}
+    columns = {}
+    for name, values in {"sample": 0, **defaults, **points}.items():
+        parameter, _ = model.family_of(name) or (model.parameters.get(name), 0)
+        if parameter is None and name != "sample":
+            hint = did_you_mean(name, model.parameters)
+            raise InputError(f"{model.name} has no parameter {name!r}. {hint}")
+        columns[name] = np.asarray(values, parameter.kind if parameter else int)
+    return columns
+
+
+def count_of(columns: Columns) -> int:
+    (count,) = np.broadcast_shapes((1,), *{column.shape for column in columns.values()})
+    return count
 
 
 def resolve(model: Model, columns: Columns, count: int) -> dict[str, NDArray[Any]]:

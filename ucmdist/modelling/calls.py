@@ -13,10 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.arguments import lengths, point_by_point, resolve
+from ucmdist.modelling.audit import unobserved
+from ucmdist.modelling.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints import Checkpoints
+from ucmdist.modelling.isolation import Watch
 from ucmdist.modelling.outputs import Outcome
 from ucmdist.modelling.parameters import Columns
-from ucmdist.modelling.record import STREAMS, Model
+from ucmdist.modelling.record import CHECKPOINT, STREAMS, Model
 from ucmdist.modelling.results import Cause, Results, Status
+from ucmdist.modelling.resuming import PointCheckpoint, PointLeft
 from ucmdist.modelling.returns import (
     EXACT_INTEGERS,
     Extent,
@@ -34,11 +39,24 @@ _INTEGERS = frozenset({int, bool, np.int64, np.int32, np.bool_})
 class Calls(ABC):
     """The points of one `compute`, and their results so far."""
 
+    watch: Watch
+    """That of the calls in progress."""
+    left = False
+    """Whether the last point was left unfinished, to go on from its checkpoint."""
+
     def __init__(
-        self, model: Model, columns: Columns, count: int, seeding: Seeding, catch: bool
+        self,
+        model: Model,
+        columns: Columns,
+        count: int,
+        seeding: Seeding,
+        catch: bool,
+        checkpoints: Checkpoints | None,
+        marker: memoryview | None,
     ) -> None:
         self.model, self.columns = model, columns
         self._seeding, self._catch = seeding, catch
+        self._checkpoints, self._marker = checkpoints, marker
         self._call = _positional(model)
         self._lengths = lengths(model, columns, count)
         longest = {name: int(each.max(initial=0)) for name, each in self._lengths.items()}
@@ -80,12 +98,14 @@ class ScalarCalls(Calls):
         if start < self._next_row:
             self._rows, self._next_row = self._rows_from(start), start
         rows = islice(self._rows, start - int(self._next_row), None)
-        model, call, last = self.model, self._call, stop - 1
+        model, call, last, marker = self.model, self._caller(), stop - 1, self._marker
         count = len(model.outputs)
         # A memoryview takes a float in half the time that an array does.
         columns = [(n, c.data if c.ndim == 1 else None) for n, c in self.results.values.items()]
         only = columns[0][1] if count == 1 else None
         for row, arguments in rows:
+            if marker is not None:
+                marker[0] = row
             try:
                 returned = call(*arguments)
                 kind = type(returned)
@@ -105,6 +125,9 @@ class ScalarCalls(Calls):
                             column[row] = value
                         else:
                             self._keep(name, row, value)
+            except PointLeft:
+                self.left = True
+                break
             except BaseException as error:
                 if self._propagates(error):
                     raise
@@ -112,9 +135,12 @@ class ScalarCalls(Calls):
             if row == last or perf_counter() > until:
                 break
         self._next_row = row + 1
-        reached = self.results.status[start : row + 1]
+        reached = self.results.status[start : row if self.left else row + 1]
         reached[reached == Status.PENDING.value] = Status.DONE.value
         return row + 1
+
+    def _caller(self) -> Callable[..., Any]:
+        return self._call
 
     def _keep(self, name: str, row: int, value: Any) -> None:
         dims = self.model.outputs[name].dims
@@ -124,19 +150,53 @@ class ScalarCalls(Calls):
     def _rows_from(self, start: int) -> Iterator[tuple[int, tuple[Any, ...]]]:
         stop = len(self.results)
         arguments = self._resolved(start, stop)
-        columns = [
-            self._generators(name, start, stop)
-            if name in STREAMS
-            else point_by_point(self.model, arguments, name)
-            for name in self.model.signature.parameters
-        ]
+        columns = [self._column(name, arguments, start) for name in self.model.signature.parameters]
         return enumerate(zip(*columns, strict=False) if columns else repeat(()), start)
+
+    def _column(self, name: str, arguments: Columns, start: int) -> Iterator[Any]:
+        if name in STREAMS:
+            return self._generators(name, start, len(self.results))
+        return point_by_point(self.model, arguments, name)
+
+
+class CheckpointedCalls(ScalarCalls):
+    """For a model that takes `checkpoint`. The row stands in its place until the call."""
+
+    def _column(self, name: str, arguments: Columns, start: int) -> Iterator[Any]:
+        if name == CHECKPOINT:
+            return iter(range(start, len(self.results)))
+        return super()._column(name, arguments, start)
+
+    def _caller(self) -> Callable[..., Any]:
+        return self._call_with_checkpoint
+
+    @cached_property
+    def _files(self) -> set[str]:
+        """Listed once, since a look for each point's file would slow a network disk."""
+        with unobserved():
+            return self._checkpoints.names() if self._checkpoints else set()
+
+    def _call_with_checkpoint(self, *values: Any) -> Any:
+        arguments = dict(zip(self.model.signature.parameters, values, strict=True))
+        if (checkpoints := self._checkpoints) is None:
+            return self._call(*(arguments | {CHECKPOINT: Checkpoint()}).values())
+        row = arguments[CHECKPOINT]
+        arguments[CHECKPOINT] = checkpoint = PointCheckpoint(
+            checkpoints,
+            lambda: checkpoints.name(self.model, self.keys[row]),
+            self._files,
+            {name: arguments[name] for name in STREAMS if name in arguments},
+            self.watch,
+        )
+        return checkpoint.call(self._call, list(arguments.values()))
 
 
 class VectorizedCalls(Calls):
     """One call for all the rows, which are halved until an exception has one point."""
 
     def compute(self, start: int, stop: int, until: float) -> int:
+        if self._marker is not None:
+            self._marker[0] = start
         try:
             self._keep(slice(start, stop), self._call(*self._arrays(start, stop)))
             return stop

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ucmdist.errors import InputError, RunError, did_you_mean
-from ucmdist.modelling.arguments import ask
-from ucmdist.modelling.calls import Calls, ScalarCalls, VectorizedCalls
+from ucmdist.errors import RunError
+from ucmdist.modelling.arguments import ask, count_of, with_defaults
+from ucmdist.modelling.calls import Calls, CheckpointedCalls, ScalarCalls, VectorizedCalls
+from ucmdist.modelling.checkpoints import Checkpoints
 from ucmdist.modelling.isolation import WATCH_SECONDS, usage_of, watched
 from ucmdist.modelling.outputs import Invalid
-from ucmdist.modelling.parameters import Columns, Value
+from ucmdist.modelling.parameters import Value
 from ucmdist.modelling.record import Model
 from ucmdist.modelling.results import Cause, Results, Status
 from ucmdist.modelling.streams import Seeding
@@ -27,6 +28,8 @@ def compute(
     seconds: float = math.inf,
     memory: float = math.inf,
     catch: bool = True,
+    checkpoints: Checkpoints | None = None,
+    marker: memoryview | None = None,
 ) -> Results:
     """Compute a model at some points, each with random streams of its own.
 
@@ -37,6 +40,9 @@ def compute(
         seconds: Points that would start later than this stay pending.
         memory: Points that the model expects to need more bytes than this fail unstarted.
         catch: Whether an exception fails only its point. Ctrl-C propagates in any case.
+        checkpoints: Where a model that takes `checkpoint` keeps it. A point that would run past
+            their deadline writes its state and stays pending, as do the points after it.
+        marker: Before each call of the model, its first row is put into `marker[0]`.
 
     Returns:
         One row of results for each point.
@@ -44,11 +50,12 @@ def compute(
     Raises:
         InputError: The model has no such parameter, or its cost, memory or a length fails.
     """
-    columns = _with_defaults(model, points)
-    (count,) = np.broadcast_shapes((1,), *{column.shape for column in columns.values()})
+    columns = with_defaults(model, points)
     seeding = seed if isinstance(seed, Seeding) else Seeding(seed)
-    kind = VectorizedCalls if model.vectorized else ScalarCalls
-    calls, stop_at = kind(model, columns, count, seeding, catch), perf_counter() + seconds
+    scalar = CheckpointedCalls if model.takes_checkpoint else ScalarCalls
+    kind = VectorizedCalls if model.vectorized else scalar
+    calls = kind(model, columns, count_of(columns), seeding, catch, checkpoints, marker)
+    stop_at = perf_counter() + seconds
     for start, stop in _fitting_rows(calls, memory):
         _compute_rows(calls, start, stop, stop_at)
     return calls.results
@@ -78,18 +85,6 @@ def compute_point(
     return {name: column[0] for name, column in results.values.items()}
 
 
-def _with_defaults(model: Model, points: Mapping[str, ArrayLike]) -> Columns:
-    defaults = {p.name: p.default for p in model.parameters.values() if p.default is not None}
-    columns = {}
-    for name, values in {"sample": 0, **defaults, **points}.items():
-        parameter, _ = model.family_of(name) or (model.parameters.get(name), 0)
-        if parameter is None and name != "sample":
-            hint = did_you_mean(name, model.parameters)
-            raise InputError(f"{model.name} has no parameter {name!r}. {hint}")
-        columns[name] = np.asarray(values, parameter.kind if parameter else int)
-    return columns
-
-
 def _fitting_rows(calls: Calls, memory: float) -> list[list[int]]:
     """The start and stop of each run of rows that fit the memory. The other rows fail."""
     model, count = calls.model, len(calls.results)
@@ -107,7 +102,7 @@ def _compute_rows(calls: Calls, start: int, stop: int, stop_at: float) -> None:
     """Compute rows in order until `stop_at`, but at least one. See `isolation` for the repeats."""
     usage, results, vectorized = usage_of(calls.model), calls.results, calls.model.vectorized
     row = repeat_before = start
-    while row < stop:
+    while row < stop and not calls.left:
         again = row < repeat_before
         # Seeding takes one point at a time, so a vectorised call is split only if the model draws.
         whole = vectorized and stop - row > 1 and not usage.draws
@@ -115,12 +110,12 @@ def _compute_rows(calls: Calls, start: int, stop: int, stop_at: float) -> None:
         causes = len(results.causes)
         with watched(usage, key, alone=again) as watch:
             until = stop_at if vectorized else min(stop_at, perf_counter() + WATCH_SECONDS)
-            began = perf_counter()
+            began, calls.watch = perf_counter(), watch
             end = calls.compute(row, row + 1 if key else stop, until)
             usage.slow = perf_counter() - began > WATCH_SECONDS * (end - row)
         if watch.repeat and not again:
             results.forget(slice(row, end), causes)
-            repeat_before = end
+            repeat_before, calls.left = end, False
             continue
         results.drew |= watch.drew
         row = end

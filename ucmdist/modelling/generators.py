@@ -1,4 +1,4 @@
-"""One way to read, restore and seed the generators of NumPy and of `random`."""
+"""One way to read, restore and seed the generators of NumPy, `random` and Numba."""
 
 import ctypes
 import pickle
@@ -9,8 +9,13 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+from ucmdist.modelling.numba_internals import NumbaGenerator, numba_generators
+
 NUMPY_GLOBAL: np.random.RandomState = np.random.random.__self__  # type: ignore[attr-defined]
 PYTHON_GLOBAL: random.Random = random.random.__self__  # type: ignore[attr-defined]
+NUMPY_BITS = {
+    name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+}
 _TWISTER_BYTES = 4 * 625  # 624 words, and the place of the next one.
 
 
@@ -22,6 +27,11 @@ class Seedable(Protocol):
     def restore(self, state: Any) -> None: ...
 
     def seed(self, entropy: int) -> None: ...
+
+    def data(self) -> Any:
+        """The state as plain data, which another process can give to `set_data`."""
+
+    def set_data(self, data: Any) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -37,9 +47,11 @@ class _Python:
     def seed(self, entropy: int) -> None:
         self.generator.seed(entropy)
 
+    data, set_data = state, restore
+
 
 @dataclass(frozen=True)
-class _Bits:
+class Bits:
     """What a NumPy Generator draws from. Its pickled state includes what `spawn` counts."""
 
     generator: Any
@@ -52,6 +64,23 @@ class _Bits:
 
     def seed(self, entropy: int) -> None:
         self.generator.__setstate__(type(self.generator)(entropy).__getstate__())
+
+    def data(self) -> Any:
+        seeds = self.generator.seed_seq
+        spawning = seeds.state if type(seeds) is np.random.SeedSequence else None
+        if spawning and isinstance(spawning["entropy"], int):  # It may be of a subclass.
+            spawning["entropy"] = int(spawning["entropy"])
+        return self.generator.state, spawning
+
+    def set_data(self, data: Any) -> None:
+        state, spawning = data
+        self.generator.__setstate__((state, spawning and np.random.SeedSequence(**spawning)))
+
+    @classmethod
+    def from_data(cls, data: Any) -> "Bits":
+        bits = cls(NUMPY_BITS[data[0]["bit_generator"]](0))
+        bits.set_data(data)
+        return bits
 
 
 @dataclass(frozen=True)
@@ -70,6 +99,12 @@ class _Legacy:
         except TypeError:  # Only the Mersenne Twister can be seeded in place.
             kind = getattr(np.random, self.generator.get_state(legacy=False)["bit_generator"])
             self.generator.set_state(kind(entropy).state)
+
+    def data(self) -> Any:
+        return self.generator.get_state(legacy=False)
+
+    def set_data(self, data: Any) -> None:
+        self.generator.set_state(data)
 
 
 class _NumpyGlobal:
@@ -103,6 +138,13 @@ class _NumpyGlobal:
         self._whole.seed(entropy)
         self._without_spare = self._words()
 
+    def data(self) -> Any:
+        return self._whole.data()
+
+    def set_data(self, data: Any) -> None:
+        self._whole.set_data(data)
+        self._without_spare = b""
+
     def _has_spare(self) -> bool:
         return bool(NUMPY_GLOBAL.get_state(legacy=False)["has_gauss"])
 
@@ -112,6 +154,21 @@ class _NumpyGlobal:
         return ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES) if twister else b""
 
 
+class _Numba(NumbaGenerator):
+    def data(self) -> bytes:
+        return self.state()
+
+    def set_data(self, data: bytes) -> None:
+        if len(data) != len(self.state()):
+            raise ValueError("this is the state of another kind of generator")
+        self.restore(data)
+
+
+def thread_generators() -> dict[str, Seedable]:
+    """Numba's, of which each thread has its own."""
+    return {name: _Numba(**vars(each)) for name, each in numba_generators().items()}
+
+
 GLOBALS: dict[str, Seedable] = {"numpy": _NumpyGlobal(), "random": _Python(PYTHON_GLOBAL)}
 
 
@@ -119,7 +176,7 @@ def seedable(thing: Any) -> Seedable | None:
     """None for anything but a generator that has a state."""
     kind = type(thing)  # `isinstance` would ask a proxy for its `__class__`, and so run its code.
     if issubclass(kind, np.random.BitGenerator):
-        return _Bits(thing)
+        return Bits(thing)
     if issubclass(kind, np.random.RandomState):
         return _Legacy(thing)
     if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):

@@ -8,14 +8,14 @@ Points that turn out to have drawn without streams of their own are computed aga
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from ucmdist.modelling.generators import GLOBALS, Seedable
+from ucmdist.modelling.generators import GLOBALS, Seedable, thread_generators
 from ucmdist.modelling.interception import NewGenerators, intercepted, this_thread
 from ucmdist.modelling.numba_internals import numba_generators
 from ucmdist.modelling.reachable import process_generators
@@ -62,15 +62,6 @@ def usage_of(model: Model) -> Usage:
     if model not in _usages:
         _usages.setdefault(model, Usage(ref(model), process_generators(model.function)))
     return _usages[model]
-
-
-@dataclass
-class Watch:
-    """What happened during some calls of a model. It is filled in when they have ended."""
-
-    drew: bool = False
-    repeat: bool = False
-    """The calls may have drawn from a stream that was not their own. Their results are void."""
 
 
 @dataclass(eq=False)
@@ -162,6 +153,55 @@ def _leave_the_point() -> None:
 os.register_at_fork(after_in_child=_leave_the_point)
 
 
+@dataclass
+class Watch:
+    """What happens to the generators during some calls of a model."""
+
+    usage: Usage
+    new: NewGenerators
+    """With the key of the point, if the generators were seeded."""
+    access: _Access
+    modules: int = 0
+    numba: dict[str, Seedable] = field(default_factory=dict)
+    numba_before: dict[Seedable, Any] = field(default_factory=dict)
+    last_attempt: bool = False
+    drew: bool = False
+    """It is filled in when the calls have ended."""
+    repeat: bool = False
+    """The calls may have drawn from a stream that was not their own. Their results are void."""
+
+    @property
+    def generators(self) -> dict[str, Seedable]:
+        """Those that were known when the calls began."""
+        shared = self.usage.generators.items()
+        return {name: each for name, each in shared if each in self.access.before} | self.numba
+
+    def drawn_from(self) -> dict[str, Seedable]:
+        before = self.access.before | self.numba_before
+        return {n: each for n, each in self.generators.items() if each.state() != before[each]}
+
+    def has_own_streams(self, names: Collection[str], made: int) -> bool:
+        """Whether a point may rely on these generators, and on `made` new ones. If not, repeat."""
+        self.usage.search_again(self.modules)
+        shared = any(name in self.usage.generators for name in names)
+        self.repeat |= not self.last_attempt and (
+            self.has_new_generators()
+            or (shared and not self.had_shared)
+            or (not self.new.key and (made > 0 or any(name in self.numba for name in names)))
+        )
+        return not self.repeat
+
+    @property
+    def had_shared(self) -> bool:
+        return self.access.seeded and not self.access.overlapped
+
+    def has_new_generators(self) -> bool:
+        """Whether a generator has appeared during the calls, and they may have drawn from it."""
+        numba = [] if self.numba else numba_generators().values()
+        held = [each for each in self.usage.generators.values() if each not in self.access.before]
+        return bool(held) or not all(each.unused for each in numba)
+
+
 @contextmanager
 def watched(usage: Usage, key: StreamKey | None, alone: bool = False) -> Iterator[Watch]:
     """Around calls of a model. The generators are left as they were found.
@@ -171,12 +211,11 @@ def watched(usage: Usage, key: StreamKey | None, alone: bool = False) -> Iterato
         key: The point to seed the generators for, if there is only one and that is worth its cost.
         alone: Wait until no other thread computes a point, so that the seeding is sure to hold.
     """
-    watch = Watch()
     if this_thread.new:  # A model that computes another one lends it its own streams.
-        yield watch
+        yield Watch(usage, this_thread.new, _Access(alone, 0), last_attempt=True)
         return
     modules, new = len(sys.modules), NewGenerators(key)
-    own = numba_generators()
+    own = thread_generators()
     originals = before = {each: each.state() for each in own.values()}
     access = _shared.acquire(usage, key, alone)
     try:
@@ -185,7 +224,7 @@ def watched(usage: Usage, key: StreamKey | None, alone: bool = False) -> Iterato
                 generator.seed(key.entropy(name))
             before = {each: each.state() for each in own.values()}
         this_thread.new = new
-        yield watch
+        yield (watch := Watch(usage, new, access, modules, own, before, last_attempt=alone))
     finally:
         this_thread.new = None
         drew_shared = _shared.release(access, usage)  # First, since Ctrl-C must not leave it held.
@@ -193,18 +232,10 @@ def watched(usage: Usage, key: StreamKey | None, alone: bool = False) -> Iterato
         for generator, state in originals.items():
             generator.restore(state)
     usage.search_again(modules)
-    unseen = _has_new_generators(usage, access, own)
+    unseen = watch.has_new_generators()
     watch.drew = drew_own or drew_shared
     usage.draws |= drew_own or usage.draws_shared
-    had_shared = access.seeded and not access.overlapped
-    watch.repeat = unseen or (drew_own and not key) or (drew_shared and not had_shared)
-
-
-def _has_new_generators(usage: Usage, access: _Access, own: dict[str, Any]) -> bool:
-    """Whether a generator has appeared during the calls, and they may have drawn from it."""
-    numba = [] if own else numba_generators().values()
-    held = [each for each in usage.generators.values() if each not in access.before]
-    return bool(held) or not all(each.unused for each in numba)
+    watch.repeat |= unseen or (drew_own and not key) or (drew_shared and not watch.had_shared)
 
 
 @contextmanager

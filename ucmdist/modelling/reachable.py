@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import _lru_cache_wrapper, cache
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,16 @@ import numpy as np
 from ucmdist.modelling.generators import GLOBALS, NUMPY_GLOBAL, PYTHON_GLOBAL, Seedable, seedable
 from ucmdist.modelling.paths import is_users
 
+Generators = dict[str, Seedable]
+
 # SciPy keeps a generator two objects deep. Much deeper, a logger or a client leads everywhere.
 _LIBRARY_DEPTH = 3
+_LOCAL_DEPTH = 5  # The frame, the variable, and three steps into it.
 _LEAVES = {type(None), bool, int, float, complex, str, bytes, np.float64, np.int64, np.ndarray}
 _IMPORT_SYSTEM = {"__builtins__", "__loader__", "__spec__"}
 
 
-def process_generators(function: Any) -> dict[str, Seedable]:
+def process_generators(function: Any) -> Generators:
     """The generators that all threads share: the global ones, and those that `function` holds.
 
     A held one is named by the shortest way to it, such as `function.helpers.RNG`, which is the
@@ -48,6 +51,30 @@ def process_generators(function: Any) -> dict[str, Seedable]:
             if type(part) not in _LEAVES and id(part) not in seen:
                 seen[id(part)] = part
                 queue.append((f"{path}.{name}", part, depth))
+    return found
+
+
+def local_generators(frame: FrameType | None, caller: FrameType | None, skip: Any) -> Generators:
+    """Those in the variables of the frames from `frame` up to `caller`, or a few steps from them.
+
+    It runs for every point that loads a checkpoint, and so follows no code.
+    """
+    variables = []
+    while frame and frame is not caller:
+        variables.append(dict(frame.f_locals))
+        frame = frame.f_back
+    found, seen = {}, {id(skip), id(NUMPY_GLOBAL), id(PYTHON_GLOBAL)}
+    queue: deque[tuple[tuple[object, ...], Any]] = deque([(("local",), variables[::-1])])
+    while queue:
+        path, thing = queue.popleft()
+        kind = type(thing)
+        if generator := seedable(thing.bit_generator if kind is np.random.Generator else thing):
+            found[".".join(map(str, path))] = generator
+        elif len(path) <= _LOCAL_DEPTH and not issubclass(kind, ModuleType | type):
+            for name, part in _items(thing) or _attributes(thing).items():
+                if type(part) not in _LEAVES and id(part) not in seen:
+                    seen.add(id(part))
+                    queue.append(((*path, name), part))
     return found
 
 
@@ -128,14 +155,20 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
+def _items(thing: Any) -> list[tuple[object, Any]]:
+    """What a dict or a sequence holds."""
+    if issubclass(type(thing), dict):
+        return [
+            (repr(key) if type(key) in (str, int, float) else place, value)
+            for place, (key, value) in enumerate(list(dict.items(thing)))
+        ]
+    return list(enumerate(list(thing))) if issubclass(type(thing), list | tuple | deque) else []
+
+
 def _object_parts(thing: Any) -> Iterator[tuple[object, Any]]:
     kind = type(thing)
-    if issubclass(kind, dict):
-        for place, (key, value) in enumerate(list(dict.items(thing))):
-            yield repr(key) if type(key) in (str, int, float) else place, value
-    elif issubclass(kind, list | tuple | deque):
-        yield from enumerate(list(thing))
-    elif kind is _lru_cache_wrapper:
+    yield from _items(thing)
+    if kind is _lru_cache_wrapper:
         yield from enumerate(gc.get_referents(thing))
     yield "__class__", kind
     yield from _attributes(thing).items()

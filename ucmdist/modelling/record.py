@@ -9,12 +9,14 @@ from functools import cached_property, partial
 from typing import Any
 
 from ucmdist.errors import InputError
+from ucmdist.modelling.checkpoint import Checkpoint
 from ucmdist.modelling.outputs import Dimension, Output
 from ucmdist.modelling.parameters import Parameter
 from ucmdist.modelling.roles import USUAL_LEVEL, USUAL_SIZE, Roles
 
 STREAMS = ("rng", "disorder")
-_STORE_NAMES = ("status", "sample", "case", "ucmdist")
+CHECKPOINT = "checkpoint"
+STORE_NAMES = ("status", "sample", "case", "ucmdist")
 _KINDS = {kind.__name__: kind for kind in (float, int, bool, str)}
 _OUTPUT_ROLES = ("value", "label", "flag")
 _PARAMETER_ROLES = ("member", "size", "level")
@@ -44,7 +46,13 @@ class Model:
     doubts: str = ""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.takes_checkpoint and CHECKPOINT not in self.signature.bind_partial(*args).arguments:
+            kwargs.setdefault(CHECKPOINT, Checkpoint())
         return self.function(*args, **kwargs)
+
+    @property
+    def takes_checkpoint(self) -> bool:
+        return CHECKPOINT in self.signature.parameters and CHECKPOINT not in self.parameters
 
     @property
     def stochastic(self) -> bool:
@@ -115,7 +123,9 @@ def model(
     """Declare a function as a model that can be swept.
 
     The function's arguments are the parameters. It returns a dict of the outputs, or a tuple of
-    them, or the only one. An argument `rng` gets a NumPy Generator of the point's own.
+    them, or the only one. An argument `rng` gets a NumPy Generator of the point's own. An
+    argument `checkpoint` gets a `Checkpoint`, unless a type, a default or `parameters` marks it as
+    a parameter.
 
     `figures`, `spreads` and `doubts` name code as "module:attribute". It is imported only by the
     analysis, and only for an installed model. See docs/plugins.md.
@@ -157,11 +167,7 @@ def model(
             name=name or _name_of(function),
             description=inspect.getdoc(function) or "",
             version=version,
-            parameters={
-                key: _completed(declared.get(key, Parameter(key)), argument)
-                for key, argument in signature.parameters.items()
-                if key not in STREAMS
-            },
+            parameters=_parameters(signature, declared),
             outputs={output.name: output for output in described},
             vectorized=vectorized,
             disorder=tuple(disorder),
@@ -194,6 +200,20 @@ def _arguments(function: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(function).parameters)
 
 
+def _parameters(
+    signature: inspect.Signature, declared: Mapping[str, Parameter]
+) -> dict[str, Parameter]:
+    parameters = {
+        key: _completed(declared.get(key, Parameter(key)), argument)
+        for key, argument in signature.parameters.items()
+        if key not in STREAMS
+    }
+    found = parameters.get(CHECKPOINT)
+    if found and CHECKPOINT not in declared and not found.kind and found.default is None:
+        del parameters[CHECKPOINT]
+    return parameters
+
+
 def _completed(parameter: Parameter, argument: inspect.Parameter) -> Parameter:
     """The declaration, with the type and the default of the signature where it gives none."""
     if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
@@ -217,7 +237,7 @@ def _check_names(record: Model, mentioned: list[str]) -> None:
     for name in names:
         if not name.isidentifier() or name.startswith("__"):
             raise refuse(f"{name!r} must consist of letters, digits and underscores")
-        if name in _STORE_NAMES:
+        if name in STORE_NAMES:
             raise refuse(f"the store keeps the name {name!r} for itself; choose another")
         if names.count(name) > 1:
             raise refuse(f"{name!r} names more than one parameter, output or dimension")
@@ -227,6 +247,11 @@ def _check_names(record: Model, mentioned: list[str]) -> None:
     for name in mentioned:
         if name not in record.parameters:
             raise refuse(f"{name!r} is declared, but the function has no such argument")
+    if record.takes_checkpoint and record.vectorized:
+        raise refuse(
+            "a vectorised function cannot take a checkpoint, which belongs to one point. "
+            "If `checkpoint` is a parameter, give it a type, as in `checkpoint: int`"
+        )
     if record.disorder and "disorder" not in record.signature.parameters:
         raise refuse("`disorder` is declared, but the function has no argument `disorder`")
 

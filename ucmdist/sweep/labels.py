@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from ucmdist.errors import InputError
 from ucmdist.modelling import Model
-from ucmdist.modelling.record import _STORE_NAMES
+from ucmdist.modelling.record import STORE_NAMES
 from ucmdist.modelling.returns import EXACT_INTEGERS
 from ucmdist.sweep.values import shown, texts
 
 
 def is_free(name: str, model: Model) -> bool:
     """Whether a store of the model has no other use for this name."""
-    taken = {*model.outputs, *model.dimensions, *_STORE_NAMES}
+    taken = {*model.outputs, *model.dimensions, *STORE_NAMES}
     return not model.parameter(name) and name not in taken
 
 

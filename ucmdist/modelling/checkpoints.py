@@ -1,0 +1,134 @@
+"""The files in which points keep their checkpoints.
+
+A file has a checksum, a line of JSON, and the buffers of `state_format`. It is named for its point
+and its source.
+"""
+
+import json
+import math
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from numpy.typing import ArrayLike
+
+from ucmdist.modelling.arguments import count_of, with_defaults
+from ucmdist.modelling.contents import digest
+from ucmdist.modelling.record import Model
+from ucmdist.modelling.state_format import Buffers
+from ucmdist.modelling.streams import Seeding, StreamKey, StreamKeys
+
+_FORMAT = 1
+_CHECKSUM_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """Where and when points write their checkpoints.
+
+    Attributes:
+        folder: It is made at the first write, but its parents never are.
+        source: Any text that names the code. A point takes up only what the same source wrote.
+        interval: Seconds between writes. They come more rarely if they take long, except that 0
+            writes every state.
+        deadline: The end of the walltime, on `time.monotonic()`.
+    """
+
+    folder: Path
+    source: str
+    interval: float = 10.0
+    deadline: float = math.inf
+
+    def writes(self, model: Model, points: Mapping[str, ArrayLike], seed: Seeding) -> int:
+        """How many new states these points have written, over all attempts.
+
+        A file that is missing or damaged counts for nothing.
+        """
+        names = self.names()
+        wanted = {self.name(model, key) for key in _keys(model, points, seed)} if names else set()
+        return sum(found[0]["writes"] for name in names & wanted if (found := self.read(name)))
+
+    def remove(self, model: Model, points: Mapping[str, ArrayLike], seed: Seeding) -> None:
+        """Remove the files of these points: of every source, and half-written ones too."""
+        names = self.names()
+        wanted = set(map(_point_name, _keys(model, points, seed))) if names else set()
+        for name in names:
+            if name.partition("-")[0] in wanted:
+                with suppress(OSError):
+                    (self.folder / name).unlink()
+
+    def names(self) -> set[str]:
+        try:
+            return {file.name for file in self.folder.iterdir()}
+        except OSError:
+            return set()
+
+    def name(self, model: Model, key: StreamKey) -> str:
+        source = json.dumps([_FORMAT, self.source, model.name, model.version])
+        return f"{_point_name(key)}-{digest(source.encode())}"
+
+    def read(self, name: str) -> tuple[dict[str, Any], bytes, memoryview] | None:
+        """The header, the first buffer and the rest; None unless it is whole and this user's."""
+        try:
+            with (self.folder / name).open("rb") as file:
+                if os.fstat(file.fileno()).st_uid != os.getuid():
+                    return None
+                checksum = file.read(_CHECKSUM_BYTES)
+                header, line, rest = file.readline(), file.readline(), file.read()
+        except OSError:
+            return None
+        if checksum != _checksum(name, header, line, rest):
+            return None
+        return json.loads(header), line, memoryview(rest)
+
+    def write(self, name: str, header: dict[str, Any], buffers: Buffers) -> bool:
+        """Returns whether it succeeded. If not, the earlier file stays."""
+        line = f"{json.dumps(header)}\n".encode()
+        partial = self.folder / f"{name}.{uuid4().hex}"  # Two workers may compute one point.
+        try:
+            self.folder.mkdir(exist_ok=True)
+            with partial.open("wb") as file:
+                file.writelines([_checksum(name, line, *buffers), line, *buffers])
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self.folder / name)
+        except OSError:
+            return False
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+        with suppress(OSError):  # Some network file systems cannot sync a folder.
+            folder = os.open(self.folder, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+        return True
+
+
+def _keys(model: Model, points: Mapping[str, ArrayLike], seed: Seeding) -> Iterator[StreamKey]:
+    if model.takes_checkpoint:
+        columns = with_defaults(model, points)
+        if count := count_of(columns):
+            yield from map(StreamKeys("rng", model, columns, count, seed).__getitem__, range(count))
+
+
+def _point_name(key: StreamKey) -> str:
+    return f"{key.entropy('checkpoint') >> 128:032x}"
+
+
+def _checksum(name: str, *parts: bytes | memoryview) -> bytes:
+    """It covers the name, so that a file is void for any other point."""
+    return crc(name.encode(), *parts).to_bytes(_CHECKSUM_BYTES)
+
+
+def crc(*parts: bytes | memoryview) -> int:
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return checksum

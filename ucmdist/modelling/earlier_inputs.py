@@ -1,0 +1,65 @@
+"""The files that an earlier attempt at a point has read, on which its checkpoint rests."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from ucmdist.modelling.contents import ABSENT, PRESENT, file_state, presence
+from ucmdist.modelling.paths import WrittenFiles
+from ucmdist.modelling.recorder import (
+    LISTING,
+    UNSTEADY,
+    UPDATED,
+    WRITTEN,
+    WRITTEN_MANY,
+    Recorder,
+    agree,
+    entries,
+)
+
+
+def report_so_far(recorder: Recorder) -> dict[str, str]:
+    with recorder.lock:
+        return recorder.report()
+
+
+def take_over(recorder: Recorder, report: Mapping[str, str], ignored: Path) -> bool:
+    """Count what another attempt has used as used by this one, unless any of it has changed.
+
+    Args:
+        recorder: That of this attempt.
+        report: That of the other attempt's recorder.
+        ignored: A folder whose files may come and go in a listing.
+    """
+    written, uses = WrittenFiles(), []
+    for path, state in report.items():
+        if state in (WRITTEN, WRITTEN_MANY):
+            written.add(path, many=state == WRITTEN_MANY)
+    for name, state in report.items():
+        if state in (WRITTEN, WRITTEN_MANY):
+            use, same = recorder.write, True
+        elif state == UPDATED:
+            continue
+        elif LISTING in name:
+            odd = _come_or_gone(name, json.loads(state))
+            use = recorder.list
+            same = all(path.is_relative_to(ignored) or written.resembles(str(path)) for path in odd)
+        elif state in (ABSENT, PRESENT):
+            use, same = recorder.probe, agree(state, presence(name))
+        else:
+            use, same = recorder.read, state == file_state(name)
+        if not same:
+            return False
+        uses.append((use, name))
+    with recorder.lock:
+        for use, name in uses:
+            use(name)
+    return True
+
+
+def _come_or_gone(listing: str, earlier: list[str]) -> list[Path]:
+    """Entries that came or went even while the other attempt was looking do not count."""
+    unsteady = {each.removeprefix(UNSTEADY) for each in earlier if each.startswith(UNSTEADY)}
+    steady = {each for each in earlier if not each.startswith(UNSTEADY)}
+    folder = listing.partition(LISTING)[0] or "/"
+    return [Path(folder, each) for each in (entries(listing) ^ steady) - unsteady]

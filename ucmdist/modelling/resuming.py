@@ -1,0 +1,167 @@
+"""A point's checkpoint in a run: when it writes, and what it keeps beside the model's state."""
+
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from time import monotonic
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from ucmdist.modelling import audit
+from ucmdist.modelling.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints import Checkpoints, crc
+from ucmdist.modelling.earlier_inputs import report_so_far, take_over
+from ucmdist.modelling.generators import Bits, Seedable
+from ucmdist.modelling.isolation import Watch
+from ucmdist.modelling.reachable import local_generators
+from ucmdist.modelling.recorder import Recorder
+from ucmdist.modelling.state_format import decode, encode
+
+_WORK_PER_WRITE = 70
+"""Work lasts at least this many times as long as the write after it, which so costs under 2%."""
+_BYTES_PER_SECOND = 2e8  # What is expected of a write until one has been timed.
+_SAFETY = 1.5  # The next step, and the write after it, may be this much slower than any before.
+_SPARE_SECONDS = 0.25  # For the worker to report before the walltime.
+
+
+class PointLeft(BaseException):
+    """The point stays pending. It is no `Exception`, so that the model's handlers let it pass."""
+
+
+class PointCheckpoint(Checkpoint):
+    """That of one call of a model.
+
+    Args:
+        checkpoints: The settings of the run.
+        name: Gives the name of the point's file.
+        names: The files that are known to exist. Writes add to it.
+        streams: The call's `rng` and `disorder`.
+        watch: What watches the other generators during the call.
+    """
+
+    def __init__(
+        self,
+        checkpoints: Checkpoints,
+        name: Callable[[], str],
+        names: set[str],
+        streams: Mapping[str, np.random.Generator],
+        watch: Watch,
+    ) -> None:
+        self._files, self._find_name, self._names, self._watch = checkpoints, name, names, watch
+        self._held: dict[str, Seedable] = {n: Bits(g.bit_generator) for n, g in streams.items()}
+        self._caller: FrameType | None = None
+        self._loaded = self._left = False
+        self._writes, self._state_checksum = 0, -1
+        self._last_save = self._due = monotonic()
+        self._longest_step = self._write_seconds = 0.0
+        self._deadline = checkpoints.deadline - _SPARE_SECONDS
+
+    def call(self, function: Callable[..., Any], arguments: list[Any]) -> Any:
+        """Call the model. What it returns or raises after it has caught `PointLeft` is void."""
+        self._caller = sys._getframe()
+        try:
+            return function(*arguments)
+        finally:
+            self._caller = None
+            if self._left:
+                raise PointLeft
+
+    def load(self) -> Any:
+        super().load()
+        known = {*self._held.values(), *self._watch.generators.values()}
+        found = local_generators(sys._getframe(1), self._caller, skip=self)
+        self._held |= {name: each for name, each in found.items() if each not in known}
+        self._loaded, state = True, None
+        if self._names and self._name in self._names:
+            recorder = audit.current_recorder()
+            with audit.unobserved():
+                state = self._read(recorder)
+        self._last_save = monotonic()
+        return state
+
+    def save(self, state: Any) -> None:
+        now = monotonic()
+        step, self._last_save = now - self._last_save, now
+        if not self._saved:
+            self._saved = True
+            self._plan(now - step, sum(map(len, encode(state, {}))) / _BYTES_PER_SECOND)
+        elif step > self._longest_step:  # The first step may include compiling.
+            self._longest_step = step
+        else:
+            step = self._longest_step
+        late = now + _SAFETY * (step + self._write_seconds) > self._deadline
+        if late or now >= self._due:
+            self._write(state, late)
+
+    @cached_property
+    def _name(self) -> str:
+        return self._find_name()
+
+    def _plan(self, now: float, write_seconds: float) -> None:
+        interval = self._files.interval
+        self._write_seconds = write_seconds
+        self._due = now + (max(interval, _WORK_PER_WRITE * write_seconds) if interval else 0)
+
+    def _leave(self) -> None:
+        self._left = True
+        raise PointLeft
+
+    def _bit_generators(self) -> dict[str, Any]:
+        generators = self._held | self._watch.generators
+        return {name: each.generator for name, each in generators.items() if type(each) is Bits}
+
+    def _read(self, recorder: Recorder | None) -> Any:
+        if not (found := self._files.read(self._name)):
+            return None
+        header, line, rest = found
+        # A generator that is missing comes with a later import. The call is then repeated.
+        generators = self._held | self._watch.generators
+        if not generators.keys() >= {*header["generators"]}:
+            return None
+        if recorder and not take_over(recorder, header["inputs"], self._files.folder):
+            return None
+        if not self._watch.has_own_streams(header["generators"], header["made"]):
+            self._leave()
+        before = {each: each.state() for each in map(generators.__getitem__, header["generators"])}
+        with suppress(LookupError, TypeError, ValueError):  # As from another version of NumPy.
+            state, data = decode(line, rest, self._bit_generators())
+            for name, each in zip(header["generators"], data, strict=True):
+                generators[name].set_data(each)
+            self._watch.new.made = header["made"]
+            self._writes, self._state_checksum = header["writes"], header["state"]
+            return state
+        for generator, original in before.items():
+            generator.restore(original)
+        return None
+
+    def _write(self, state: Any, late: bool) -> None:
+        recorder = audit.current_recorder()
+        with audit.unobserved():
+            drawn = self._watch.drawn_from()
+            if self._left or not self._watch.has_own_streams(drawn, self._watch.new.made):
+                self._leave()
+            began, generators, named = monotonic(), self._held | drawn, self._bit_generators()
+            checksum = crc(*encode(state, named))
+            # Without `load`, a point begins anew each time, whatever it writes.
+            writes = self._writes + (self._loaded and checksum != self._state_checksum)
+            header = {
+                "writes": writes,
+                "state": checksum,
+                "generators": list(generators),
+                "made": self._watch.new.made,
+                "inputs": report_so_far(recorder) if recorder else {},
+            }
+            buffers = encode((state, [each.data() for each in generators.values()]), named)
+            written = self._files.write(self._name, header, buffers)
+        self._last_save = monotonic()
+        self._plan(self._last_save, self._last_save - began)
+        if written:
+            self._writes, self._state_checksum = writes, checksum
+            self._names.add(self._name)
+            if late:
+                self._leave()
+        elif late:  # To leave would lose the work, and the point may still end in time.
+            self._deadline = np.inf
