@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ucmdist.analysis.archive import write_history
 from ucmdist.analysis.declarations import CROSSING, own_name
 from ucmdist.analysis.grid import chunks, finished
 from ucmdist.analysis.solver import unused
@@ -28,17 +29,22 @@ _PLAIN = re.compile(r"[\w.=\[\]-]*")
 
 def export(ds: xr.Dataset, path: str | os.PathLike[str]) -> Path:
     """Write `ds` in the format that the suffix names, a chunk at a time. The file appears whole."""
-    target = check_target(path)
-    if "status" in ds:
-        ds = finished(ds).assign(status=ds["status"])
+    target = check_target(path, ds.encoding.get("source"))
+    values = finished(ds).assign(status=ds["status"]) if "status" in ds else ds
     with _replacing(target) as draft:
-        (_write_csv if Path(path).suffix.lower() == ".csv" else _write_netcdf)(ds, draft)
+        if target.suffix.lower() == ".csv":
+            _write_csv(values, draft)
+        else:
+            _write_netcdf(values, draft)
+            write_history(ds, draft)
     return target
 
 
-def check_target(path: str | os.PathLike[str]) -> Path:
-    """The file to write. It may replace an earlier export, but never a store or a part of one."""
+def check_target(path: str | os.PathLike[str], source: str | Path | None = None) -> Path:
+    """The file to write. It may replace an earlier export, but never a store or the `source`."""
     target = Path(path).expanduser().resolve()
+    if source and target.is_file() and target == Path(source).expanduser().resolve():
+        raise InputError(f"{path} is the file that the results are read from; choose another.")
     for folder in (target, *target.parents):
         marked = any(os.path.lexists(folder / mark) for mark in ("zarr.json", ".zgroup"))
         if marked or folder.suffix == ".zarr":

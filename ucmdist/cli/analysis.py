@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _ROWS_SHOWN = 20
 
-Store = Annotated[Path, typer.Argument(help="The store that a sweep wrote.")]
+Store = Annotated[Path, typer.Argument(help="A store, or the .nc file that export made of it.")]
 Out = Annotated[Path, typer.Option(help="The file to write: .csv or .nc.")]
 Over = Annotated[
     str | None, typer.Option(help="The axes, such as zeta_1,zeta_2.", show_default="the first two")
@@ -226,13 +226,13 @@ def _write(result: xr.Dataset, path: Path | None) -> None:
 def _opened(store: Path, *targets: Path | None) -> Iterator[xr.Dataset]:
     """The store, once it is clear that the results can be written. Warnings become plain notes."""
     import ucmdist.accessor  # noqa: F401
+    from ucmdist.analysis.archive import open_results
     from ucmdist.analysis.export import check_target
     from ucmdist.files import located
-    from ucmdist.store import open_dataset
 
     for target in filter(None, targets):
-        check_target(target)
-    ds = open_dataset(store)
+        check_target(target, store)
+    ds = open_results(store)
     with warnings.catch_warnings(record=True) as caught, located(store):
         warnings.simplefilter("always", UserWarning)
         yield ds

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from ucmdist.cli.watching import StorePath
+from ucmdist.cli.analysis import Store
 
 
 def report(
-    store: StorePath,
+    store: Store,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="The folder.", show_default="NAME_report, beside STORE"),

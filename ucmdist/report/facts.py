@@ -2,49 +2,81 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from ucmdist.analysis.declarations import error_of, measured_outputs, roles_of
+from ucmdist.analysis.declarations import error_of, layout, measured_outputs, roles_of
 from ucmdist.analysis.samples import missing_means, usable
 from ucmdist.figures.labels import value_text
 from ucmdist.modelling import Status
-from ucmdist.store.store import Store
-from ucmdist.store.summary import Summary, point_text
+from ucmdist.report.history import PointSet, tally
+from ucmdist.store.state import NO_RUN
+from ucmdist.store.summary import point_text
 from ucmdist.sweep.values import shown
 
 _MOST_ROWS, _MOST_SAMPLES = 40, 100_000
 
 
-def about_store(store: Store, summary: Summary) -> dict[str, Any]:
-    """What was run and where, how far it has come, and why points have no result."""
+def about_sweep(history: xr.Dataset, meanings: Mapping[str, str]) -> dict[str, Any]:
+    """What was run and where, how far it has come, and why points have no result.
 
-    def meaning(name: str) -> str:
-        words = str(store.arrays[name].attrs["long_name"])
+    `meanings` has the description of each output.
+    """
+    found, attrs = tally(history), history.attrs
+    parameters = [
+        history[name]
+        for part in ("axes", "cases", "fixed")
+        for name in layout(history, part)
+        if name in history.coords
+    ]
+    varied = [str(each.name) for each in parameters if each.ndim]
+
+    def meaning(name: Any, words: str) -> str:
         return "" if words == name else words
 
-    grid = store.grid
-    parameters = {**grid.axes, **grid.cases, **grid.fixed}
+    def point(index: dict[str, int]) -> str:
+        at = history.coords.to_dataset().isel(index)
+        return point_text({str(each.name): at[each.name].item() for each in parameters})
+
+    def extent(points: PointSet) -> list[str]:
+        part = history.coords.to_dataset().isel({d: sorted(at) for d, at in points.places.items()})
+        return [f"{name} = {shown(_abridged(pd.unique(part[name].values)))}" for name in varied]
+
+    causes = dict(enumerate(json.loads(attrs.get("causes", "[]"))))
+    runs = dict(enumerate(json.loads(attrs["runs"])))
+    by_count = sorted(found.causes.items(), key=lambda item: (item[0][0], -item[1].count))
     return {
-        "name": store.path.name,
-        "path": str(store.path),
-        "attrs": store.attrs,
-        "counts": summary.counts,
-        "damaged": summary.damaged,
+        "attrs": attrs,
+        "counts": found.counts,
         "causes": [
-            (group, group.status.name.lower(), [*map(point_text, group.examples)])
-            for group in summary.groups
+            (points.count, status.name.lower(), causes.get(number), [*map(point, points.examples)])
+            for (status, number), points in by_count
         ],
         "parameters": [
-            (name, shown(_abridged(values)), values.size if values.ndim else None, meaning(name))
-            for name, values in parameters.items()
+            (
+                each.name,
+                shown(_abridged(each.values)),
+                each.size if each.ndim else None,
+                meaning(each.name, each.attrs.get("long_name", "")),
+            )
+            for each in parameters
         ],
-        "outputs": [(name, dims, meaning(name)) for name, dims in store.outputs.items()],
-        "runs": store.record("runs"),
-        "sweep": json.dumps(store.record("sweep"), indent=2, ensure_ascii=False),
-        "source": store.record("model_source"),
+        "outputs": [
+            (name, dims, meaning(name, meanings[name]))
+            for name, dims in layout(history, "outputs").items()
+            if name in meanings
+        ],
+        "runs": runs,
+        "computed": {
+            n: (each.count, each.is_product, extent(each)) for n, each in found.runs.items()
+        },
+        "unknown_run": NO_RUN,
+        "sweep": json.dumps(json.loads(attrs["sweep"]), indent=2, ensure_ascii=False),
+        "source": json.loads(attrs.get("model_source", "{}")),
     }
 
 
@@ -56,7 +88,9 @@ def _abridged(values: Any) -> Any:
 def flagged_runs(ds: xr.Dataset) -> list[tuple[str, int, int]]:
     """For each validity flag that is not always 1: in how many finished runs, out of how many."""
     done = ds["status"] == Status.DONE.value
-    flags = (flag for flag in roles_of(ds).flags if ds[flag].dims == done.dims)
+    flags = (flag for flag in roles_of(ds).flags if flag in ds and ds[flag].dims == done.dims)
+    if "mean_over" in ds.attrs:  # Its flags are shares.
+        return []
     counts = {flag: int((done & (ds[flag] != 1)).sum()) for flag in flags}
     return [(flag, count, int(done.sum())) for flag, count in counts.items() if count]
 

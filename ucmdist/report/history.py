@@ -1,0 +1,72 @@
+"""Which points of a sweep ended how, and which run computed them."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ucmdist.analysis.grid import chunks
+from ucmdist.modelling import Status
+from ucmdist.store.state import has_cause, has_ended
+
+_EXAMPLES = 3
+_NUMBERS_PER_POINT = 2
+
+
+@dataclass
+class PointSet:
+    """Some points of a grid: how many, the first few, and the places they take along each axis."""
+
+    count: int = 0
+    examples: list[dict[str, int]] = field(default_factory=list)
+    places: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+
+    @property
+    def is_product(self) -> bool:
+        """Whether they are all the combinations of their places."""
+        return self.count == math.prod(map(len, self.places.values()))
+
+    def add(self, mask: NDArray[np.bool_], corner: dict[str, int]) -> None:
+        """Take in the points of a box of the grid that starts at `corner`."""
+        self.count += int(np.count_nonzero(mask))
+        for axis, (dim, start) in enumerate(corner.items()):
+            taken = mask.any(axis=tuple(n for n in range(mask.ndim) if n != axis))
+            self.places[dim].update((start + np.flatnonzero(taken)).tolist())
+        if wanted := _EXAMPLES - len(self.examples):
+            for index in np.argwhere(mask)[:wanted] + list(corner.values()):
+                self.examples.append(dict(zip(corner, map(int, index), strict=True)))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The number of points with each status, and the points of each run and of each cause."""
+
+    counts: dict[str, int]
+    runs: dict[int, PointSet]
+    causes: dict[tuple[Status, int], PointSet]
+
+
+def tally(history: xr.Dataset) -> Tally:
+    counts = dict.fromkeys(Status, 0)
+    runs: dict[int, PointSet] = defaultdict(PointSet)
+    causes: dict[tuple[Status, int], PointSet] = defaultdict(PointSet)
+    history = history.drop_vars(history.coords)
+    for box in chunks(history["status"].sizes, width=_NUMBERS_PER_POINT):
+        part = history.isel(box).compute(scheduler="threads")
+        corner = {str(dim): cut.start for dim, cut in box.items()}
+        status, run, cause = (part[name].values for name in ("status", "run", "cause"))
+        ended = has_ended(status)
+        for each in Status:
+            counts[each] += int(np.count_nonzero(status == each.value))
+        for number in np.unique(run[ended]).tolist():
+            runs[number].add(ended & (run == number), corner)
+        for each in map(Status, np.unique(status[has_cause(status)]).tolist()):
+            alike = status == each.value
+            for number in np.unique(cause[alike]).tolist():
+                causes[each, number].add(alike & (cause == number), corner)
+    named = {each.name.lower(): count for each, count in counts.items()}
+    total = sum(counts.values()) - counts[Status.UNREQUESTED]
+    return Tally({"total": total, **named}, dict(runs), dict(causes))
