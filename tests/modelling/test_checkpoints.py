@@ -1,5 +1,7 @@
 """A point that is left and taken up again gives the bits of an undisturbed one."""
 
+# ruff: noqa: NPY002
+
 import collections
 import errno
 import os
@@ -15,6 +17,7 @@ import pytest
 
 import ucmdist
 from ucmdist.modelling import Status, audit, compute, compute_point, isolation, resuming
+from ucmdist.modelling.checkpoint import Checkpoint
 from ucmdist.modelling.checkpoints import Checkpoints
 from ucmdist.modelling.recorder import Recorder
 from ucmdist.modelling.state_format import decode, encode
@@ -352,7 +355,7 @@ def test_a_direct_call_needs_no_checkpoint():
             checkpoint.load()
         return state
 
-    assert plain(1) is plain(x=1) is plain(1, ucmdist.Checkpoint()) is None
+    assert plain(1) is plain(x=1) is plain(1, Checkpoint()) is None
     assert (plain.takes_checkpoint, list(plain.parameters)) == (True, ["x"])
 
 

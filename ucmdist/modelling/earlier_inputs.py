@@ -1,7 +1,7 @@
 """The files that an earlier attempt at a point has read, on which its checkpoint rests."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ucmdist.modelling.contents import ABSENT, PRESENT, file_state, presence
@@ -31,6 +31,7 @@ def take_over(recorder: Recorder, report: Mapping[str, str], ignored: Path) -> b
         report: That of the other attempt's recorder.
         ignored: A folder whose files may come and go in a listing.
     """
+    use: Callable[[str], None]
     written, uses = WrittenFiles(), []
     for path, state in report.items():
         if state in (WRITTEN, WRITTEN_MANY):

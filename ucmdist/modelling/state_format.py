@@ -136,11 +136,9 @@ class _Decoder:
         if kind == "array":
             return self._array(*parts)
         (part,) = parts
-        return np.random.Generator(
-            self._generators[part]
-            if kind == "named"
-            else Bits.from_data(self.value(part)).generator
-        )
+        if kind == "named":
+            return np.random.Generator(self._generators[part])
+        return np.random.Generator(Bits.from_data(self.value(part)).generator)
 
     def _array(self, dtype: str, shape: list[int], axes: list[int]) -> np.ndarray:
         if np.dtype(dtype).kind not in _ARRAY_KINDS:
