@@ -147,3 +147,17 @@ def chatty(a: int):
     print("point", a, "x" * 500)
     print("point", a, file=sys.stderr)
     return a
+
+
+@ucmdist.model(outputs=["y"])
+def long_walk(steps: int, stuck_at: int = -1, *, rng, checkpoint):
+    """Under SLURM a step takes a second. It never gets past `stuck_at`."""
+    state = checkpoint.load() or {"step": 0, "x": 0.0}
+    while state["step"] < steps:
+        if node := os.environ.get("SLURMD_NODENAME"):
+            _log(node, state["step"])
+            time.sleep(1)
+        if state["step"] != stuck_at:
+            state = {"step": state["step"] + 1, "x": state["x"] + rng.normal()}
+        checkpoint.save(state)
+    return state["x"]

@@ -145,7 +145,7 @@ class Simulation:
         decisions = self.policy.handle(event)
         for decision in decisions:
             match decision:
-                case say.Start(task, seconds):
+                case say.Start(task, seconds, _):
                     self._start(self.jobs[task.worker], task, seconds)
                 case say.Keep(rows):
                     self.done[event.reached.points[rows]] += 1

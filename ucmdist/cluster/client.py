@@ -3,7 +3,9 @@
 import asyncio
 import concurrent.futures
 import math
+import pickle
 import queue
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,8 +16,18 @@ from uuid import uuid4
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 from distributed.comm import get_address_host
 
+from ucmdist.cluster.guarded import GuardedSlot
+from ucmdist.cluster.protocol import Finished, NotLoaded
 from ucmdist.engine.evaluator import Evaluator
-from ucmdist.engine.policy.messages import Ending, HostFailed, HostsKnown, WorkerInfo, WorkerLeft
+from ucmdist.engine.policy.messages import (
+    Ending,
+    HostFailed,
+    HostsKnown,
+    TaskCrashed,
+    TaskTimedOut,
+    WorkerInfo,
+    WorkerLeft,
+)
 from ucmdist.engine.pool import Arrival, Delivery, Report, WorkerPool, Workload
 from ucmdist.engine.worker import CannotLoad, Task, TaskResult, run_task
 from ucmdist.errors import RunError
@@ -24,23 +36,36 @@ from ucmdist.modelling import Status
 _COUNT_SECONDS = 0.5
 _ANY_WORKER = "any worker"
 """One task is left to Dask to place. While it waits, an adaptive cluster sees a reason to grow."""
+_Outcome = TaskResult | TaskCrashed | TaskTimedOut
 
 
 class _EvaluatorPlugin(WorkerPlugin):
     def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator = evaluator
+        self.evaluator, self._pickled = evaluator, pickle.dumps(evaluator)
+        self._guarded: dict[int, GuardedSlot] = {}
 
     def teardown(self, worker: object) -> None:
         self.evaluator.close()
+        for slot in self._guarded.values():
+            slot.close()
+
+    def compute(self, task: Task, memory: float) -> _Outcome:
+        if task.timeout == math.inf:
+            return run_task(self.evaluator, task, memory)
+        if (thread := threading.get_ident()) not in self._guarded:
+            self._guarded[thread] = GuardedSlot(self._pickled, memory)
+        end = self._guarded[thread].run(task)
+        if isinstance(end, NotLoaded):
+            raise CannotLoad(end.reason)
+        return end.unpacked() if isinstance(end, Finished) else end
 
 
-def _compute(plugin: str, task: Task) -> TaskResult:
+def _compute(plugin: str, task: Task) -> _Outcome:
     worker: Any = get_worker()
-    memory = worker.memory_manager.memory_limit or math.inf
-    return run_task(worker.plugins[plugin].evaluator, task, memory)
+    return worker.plugins[plugin].compute(task, worker.memory_manager.memory_limit or math.inf)
 
 
-async def _fetch(future: "Future[TaskResult]") -> Any:
+async def _fetch(future: "Future[_Outcome]") -> Any:
     return await future
 
 
@@ -66,8 +91,8 @@ class ClientCluster:
 @dataclass(frozen=True)
 class _Sent:
     worker: str
-    future: "Future[TaskResult]"
-    fetched: "concurrent.futures.Future[TaskResult]"
+    future: "Future[_Outcome]"
+    fetched: "concurrent.futures.Future[_Outcome]"
 
 
 class _ClientPool(WorkerPool):
@@ -136,7 +161,8 @@ class _ClientPool(WorkerPool):
             self._place_all = True
             yield from self._leave(_ANY_WORKER, Ending.WITHDRAWN)
         elif error is None:
-            yield Delivery(sent.fetched.result())
+            outcome = sent.fetched.result()
+            yield Delivery(outcome) if isinstance(outcome, TaskResult) else outcome
         elif isinstance(error, KilledWorker):
             yield from self._leave(sent.worker, Ending.UNKNOWN)
         elif isinstance(error, CannotLoad):
@@ -144,11 +170,13 @@ class _ClientPool(WorkerPool):
         else:
             raise RunError(f"A worker cannot run the model: {error}") from error
 
-    def _needs_a_host(self, outcome: TaskResult | BaseException) -> bool:
+    def _needs_a_host(self, outcome: _Outcome | BaseException) -> bool:
         """Whether it is a failure that says little unless we know where it happened."""
         if isinstance(outcome, BaseException):
             return isinstance(outcome, CannotLoad)
-        failed = any((part.status == Status.FAILED).any() for part in outcome.parts)
+        failed = not isinstance(outcome, TaskResult) or any(
+            (part.status == Status.FAILED).any() for part in outcome.parts
+        )
         return failed and len(set(self._hosts.values())) > 1
 
     def _leave(self, worker: str, ending: Ending) -> Iterator[Report]:

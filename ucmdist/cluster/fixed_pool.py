@@ -47,8 +47,8 @@ class FixedPool(LauncherPool):
         if isinstance(decision, Exclude):
             self._excluded.add(decision.host)
 
-    def check_can_go_on(self, ended: int) -> None:
-        if not ended:
+    def check_can_go_on(self, has_got_on: bool) -> None:
+        if not has_got_on:
             raise RunError("No point has ended within the job's walltime. Raise `walltime`.")
 
     def describe(self) -> str:

@@ -52,7 +52,7 @@ class LauncherProcess:
                 *(sys.executable, "-P", "-m", "ucmdist.cluster.launcher"),
                 *(f"--{option}={value}" for option, value in options.items() if value),
             ],
-            env={**node.environment, **WORKER_ENVIRONMENT, "PYTHONPATH": _import_path()},
+            env=worker_environment(node.environment),
             stdin=subprocess.PIPE,
             bufsize=0,
             start_new_session=True,  # Ctrl-C is for the driver, which has results to save first.
@@ -85,6 +85,7 @@ class LauncherProcess:
                         os.kill(pid, signal.SIGKILL)
 
 
-def _import_path() -> str:
-    """The driver's, with the script's folder last, where no file of it can hide a library."""
-    return os.pathsep.join([*sys.path[1:], str(Path(__file__).parents[2]), sys.path[0]])
+def worker_environment(base: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """With this process's path, and the script's folder last, where it can hide no library."""
+    path = [*sys.path[1:], str(Path(__file__).parents[2]), sys.path[0]]
+    return {**base, **WORKER_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(path)}

@@ -3,11 +3,13 @@
 Tasks go out as Dask tasks. All else comes back as Dask events, so nobody ever dials a worker.
 """
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ucmdist.engine.worker import Task
+from ucmdist.engine.policy.messages import TaskCrashed, TaskTimedOut
+from ucmdist.engine.worker import Task, TaskResult
 
 TOPIC = "ucmdist"
 HEARTBEAT_SECONDS = 2.0
@@ -75,11 +77,13 @@ class Finished:
     task: str
     result: bytes | Path
 
-
-@dataclass(frozen=True)
-class Crashed:
-    task: str
-    detail: str
+    def unpacked(self) -> TaskResult:
+        """A file is deleted as it is read."""
+        if isinstance(self.result, bytes):
+            return pickle.loads(self.result)
+        with self.result.open("rb") as file:
+            self.result.unlink()
+            return pickle.load(file)
 
 
 @dataclass(frozen=True)
@@ -88,5 +92,5 @@ class NotLoaded:
     reason: str
 
 
-TaskEnd = Finished | Crashed | NotLoaded
+TaskEnd = Finished | TaskCrashed | TaskTimedOut | NotLoaded
 Message = Hello | Heartbeat | TaskEnd

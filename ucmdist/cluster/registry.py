@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -18,7 +17,6 @@ from ucmdist.cluster.scheduler import RunningScheduler
 from ucmdist.engine.policy.messages import (
     Ending,
     HostFailed,
-    TaskCrashed,
     WorkerChanged,
     WorkerInfo,
     WorkerLeft,
@@ -112,9 +110,9 @@ class LauncherPool(WorkerPool):
                 launcher.ended.add(message.task)
         if isinstance(message, protocol.Finished):
             stored = self._stored.setdefault(name, deque())
-            yield Delivery(_unpacked(message.result), partial(stored.append, message.task))
-        elif isinstance(message, protocol.Crashed):
-            yield TaskCrashed(message.task, message.detail)
+            yield Delivery(message.unpacked(), partial(stored.append, message.task))
+        elif not isinstance(message, protocol.NotLoaded):
+            yield message
         elif launcher:
             yield HostFailed(launcher.hello.host, message.reason, message.task)
 
@@ -150,11 +148,3 @@ class LauncherPool(WorkerPool):
             if task.id not in launcher.ended
         ]
         yield Arrival(launcher.info, running)
-
-
-def _unpacked(result: bytes | Path) -> Any:
-    if isinstance(result, bytes):
-        return pickle.loads(result)
-    with result.open("rb") as file:
-        result.unlink()
-        return pickle.load(file)

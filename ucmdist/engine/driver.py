@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from time import monotonic, sleep
 from typing import Any
@@ -11,6 +12,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import NDArray
 
+from ucmdist.engine.checkpointing import CheckpointFiles, checkpoint_interval
 from ucmdist.engine.failures import FailureNotes
 from ucmdist.engine.points import MissingPoints
 from ucmdist.engine.policy import Policy, messages
@@ -18,7 +20,7 @@ from ucmdist.engine.policy.blocks import Block
 from ucmdist.engine.pool import Arrival, Delivery, Report, WorkerPool
 from ucmdist.engine.progress import LongTask, Progress
 from ucmdist.engine.result_files import ResultFiles
-from ucmdist.engine.worker import Task, TaskResult, as_array
+from ucmdist.engine.worker import Task, TaskResult, as_array, compact
 from ucmdist.errors import RunError
 from ucmdist.modelling import Cause, Results, Status
 from ucmdist.store.create import point_bytes
@@ -43,6 +45,7 @@ class Driver:
         pool: WorkerPool,
         writer: Writer,
         files: ResultFiles,
+        checkpoints: CheckpointFiles,
         note: Callable[[str], None],
     ) -> None:
         self._plan, self._points, self._pool = plan, points, pool
@@ -51,7 +54,17 @@ class Driver:
         self._look_at = 0.0
         size = point_bytes(plan.sweep.model, plan.lengths)
         name = uuid4().hex[:12]
-        self.policy = Policy(points.total, size, pool.settings, name, points.store_has_results)
+        self.policy = Policy(
+            points.total,
+            size,
+            pool.settings,
+            name,
+            points.store_has_results,
+            plan.sweep.model.takes_checkpoint,
+        )
+        self._checkpoints = checkpoints
+        self._writes_at_start: dict[str, int] = {}
+        self._has_progressed = False
         self._failures = FailureNotes(plan.grid, note)
         self._working_since = math.inf
         self.drew = False
@@ -89,12 +102,33 @@ class Driver:
             total=ledger.total,
             share=share,
             seconds=max(0.0, now - self._working_since),
-            workers=ledger.workers.slots,
+            workers=sum(
+                each.info.slots
+                for each in ledger.workers
+                if each.info.host not in ledger.hosts.excluded
+            ),
             pool=self._pool.describe(),
             nodes=sorted(ledger.hosts.live.keys() - ledger.hosts.excluded.keys()),
             excluded=dict(ledger.hosts.excluded),
             longest=longest,
         )
+
+    @property
+    def has_got_on(self) -> bool:
+        """Whether any point has ended, or has written a new checkpoint."""
+        self._note_progress(list(self.policy.ledger.workers.tasks))
+        return self._has_progressed or self.policy.ledger.ended > 0
+
+    def _note_progress(self, tasks: list[str]) -> None:
+        """Before the policy hears that these tasks have ended early."""
+        for id in tasks:
+            task, before = (
+                self.policy.ledger.workers.tasks.get(id),
+                self._writes_at_start.pop(id, 0),
+            )
+            if task and self._checkpoints.writes(task.block.points) > before:
+                self._has_progressed = True
+                self._handle(messages.TaskProgressed(id))
 
     def _take_in_files(self) -> bool:
         """Whether all are in. They come from earlier drivers, and from workers that are cut off."""
@@ -113,19 +147,40 @@ class Driver:
             if report.on_stored:
                 self._writer.after(report.on_stored)
         elif isinstance(report, Arrival):
-            running = [
-                messages.RunningTask(
-                    task.id,
-                    Block(*self._known(task.points), task.history),
-                    report.worker.id,
-                    started,
-                    task.whole_walltime,
-                )
-                for task, started in report.running
-            ]
+            running = [self._adopted(*each, report.worker.id) for each in report.running]
             self._handle(messages.WorkerJoined(report.worker, running))
+        elif isinstance(report, messages.TaskTimedOut) and self._plan.sweep.model.vectorized:
+            self._handle(replace(report, row=None))  # One call holds many points.
         else:
+            if isinstance(report, messages.TaskCrashed):
+                self._note_progress([report.task])
+            elif isinstance(report, messages.WorkerLeft):
+                worker = self.policy.ledger.workers.by_id.get(report.worker)
+                self._note_progress(list(worker.tasks) if worker else [])
             self._handle(report)
+
+    def _adopted(self, task: Task, started: float, worker: str) -> messages.RunningTask:
+        self._writes_at_start[task.id] = task.checkpoint_writes
+        block = Block(*self._known(task.points), task.history)
+        return messages.RunningTask(task.id, block, worker, started, task.whole_walltime)
+
+    def _send(self, start: messages.Start) -> None:
+        running, points = start.task, start.task.block.points
+        if writes := self._checkpoints.writes(points):
+            self._writes_at_start[running.id] = writes
+        task = Task(
+            id=running.id,
+            points=compact(points),
+            seconds=start.seconds,
+            timeout=self._plan.sweep.spec.document.timeout or math.inf,
+            walltime_left=start.walltime_left,
+            checkpoint_interval=checkpoint_interval(self.policy.ledger.workers.slots),
+            history=running.block.history,
+            whole_walltime=running.whole_walltime,
+            checkpoint_writes=writes,
+        )
+        self._pool.send(task, running.worker)
+        self._working_since = min(self._working_since, running.started)
 
     def _known(self, points: Points | range) -> tuple[Points, NDArray[np.float64]]:
         """The points of a task that the policy did not start, with their costs."""
@@ -134,6 +189,9 @@ class Driver:
         return block.points, block.costs
 
     def _finish(self, result: TaskResult) -> None:
+        if not len(result.points):
+            self._note_progress([result.task])
+        self._writes_at_start.pop(result.task, None)
         task = self.policy.ledger.workers.tasks.get(result.task)
         if task and not self.policy.ledger.workers.is_partial(task.id):
             reached = task.block[: len(result.points)]
@@ -145,6 +203,9 @@ class Driver:
         for decision in self.policy.handle(event):
             if isinstance(decision, messages.Keep):
                 self._keep(reached.points, result.parts, decision.rows)
+                if self.policy.ledger.resumable:
+                    stored = reached.points[decision.rows]
+                    self._writer.after(partial(self._checkpoints.remove, stored))
             else:
                 self._carry_out(decision)
 
@@ -163,9 +224,8 @@ class Driver:
 
     def _carry_out(self, decision: messages.Decision) -> None:
         match decision:
-            case messages.Start(task):
-                self._pool.send(Task.of(decision), task.worker)
-                self._working_since = min(self._working_since, task.started)
+            case messages.Start():
+                self._send(decision)
             case messages.ReadPoints(probes):
                 block = self._points.probes(probes) if probes else self._points.next()
                 self._handle(messages.PointsRead(block))

@@ -1,13 +1,17 @@
 """Compute the points of a store by their numbers, in any process."""
 
 import threading
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ucmdist.engine.marker import Marker
 from ucmdist.errors import RunError
 from ucmdist.modelling import Model, Results, Status, compute
+from ucmdist.modelling.checkpoints import Checkpoints
 from ucmdist.modelling.loading import LoadedModel
 from ucmdist.sweep.grid import Points
 from ucmdist.version import __version__
@@ -30,6 +34,12 @@ class Evaluator:
         self.origin, self.grid, self.seed = sweep.spec.origin, plan.grid, seeding(sweep, plan.store)
         self.versions = (__version__, sweep.model.version)
         self._loaded: LoadedModel | None = None
+        self.checkpoints: Checkpoints | None = None
+        if plan.store and sweep.model.takes_checkpoint:
+            from ucmdist.engine.checkpointing import checkpoint_folder
+
+            source = plan.store.record("runs")[-1].get("source", "")
+            self.checkpoints = Checkpoints(checkpoint_folder(plan.store.path), source)
 
     def close(self) -> None:
         """Give up the model's modules. It does not wait for points that are running."""
@@ -44,17 +54,27 @@ class Evaluator:
         """Loaded inside a task, so that a failure comes back to the driver as an error."""
         return self._load().model
 
-    def compute(self, points: Points | range, seconds: float, memory: float) -> list[Results]:
+    def compute(
+        self,
+        points: Points | range,
+        seconds: float,
+        memory: float,
+        checkpoints: Checkpoints | None = None,
+        marker: Marker | None = None,
+    ) -> list[Results]:
         """The results at the first points: as many as can begin within `seconds`."""
         loaded = self._load()
+        batch = partial(
+            compute, loaded.model, seed=self.seed, memory=memory, checkpoints=checkpoints
+        )
         careful = loaded.recorder.changes_folder
         with loaded.running(alone=careful) as turn:
-            parts = self._compute(loaded, points, seconds, memory, careful)
+            parts = self._compute(loaded, batch, points, seconds, marker, careful)
             moved = loaded.return_to_folder()
         # The first `os.chdir` in a point may have misled later points, or another thread's.
         misled = (moved and sum(map(len, parts)) > 1) or (turn and turn.shared)
         if loaded.recorder.changes_folder and misled and not careful:
-            return self.compute(points, seconds, memory)
+            return self.compute(points, seconds, memory, checkpoints, marker)
         return parts
 
     def _load(self) -> LoadedModel:
@@ -75,9 +95,10 @@ class Evaluator:
     def _compute(
         self,
         loaded: LoadedModel,
+        batch: Callable[..., Results],
         points: Points | range,
         seconds: float,
-        memory: float,
+        marker: Marker | None,
         careful: bool,
     ) -> list[Results]:
         """If `careful`, each call of the model starts in the model's folder."""
@@ -91,7 +112,7 @@ class Evaluator:
             if careful:
                 loaded.return_to_folder()
             left = seconds - (perf_counter() - began)
-            results = compute(model, columns, seed=self.seed, seconds=left, memory=memory)
+            results = batch(columns, seconds=left, marker=marker and marker.for_rows_from(first))
             reached = int(np.argmax(np.append(results.status, Status.PENDING) == Status.PENDING))
             parts.append(results[:reached])
             if reached < len(some) or perf_counter() - began > seconds:

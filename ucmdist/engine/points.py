@@ -31,7 +31,10 @@ class MissingPoints:
                 self.total += count
 
     def priced(self, points: Points) -> Block:
-        return Block(points, self._plan.grid.costs(self._plan.sweep.model, points))
+        costs = (
+            self._plan.grid.costs(self._plan.sweep.model, points) if len(points) else np.empty(0)
+        )
+        return Block(points, costs)
 
     def next(self) -> Block:
         parts: list[Points] = []

@@ -66,8 +66,8 @@ class WorkerPool(ABC):
     def apply(self, decision: PoolDecision) -> None:  # noqa: B027
         """A pool whose size is not ours to choose has nothing to do."""
 
-    def check_can_go_on(self, ended: int) -> None:  # noqa: B027
-        """The driver's time is up after so many points. Raises RunError if another is no use."""
+    def check_can_go_on(self, has_got_on: bool) -> None:  # noqa: B027
+        """The driver's time is up. Raises RunError if a successor would be of no use."""
 
     def describe(self) -> str:
         """What the progress line should say besides the number of workers."""

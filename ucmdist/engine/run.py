@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from time import monotonic
 
+from ucmdist.engine.checkpointing import CheckpointFiles
 from ucmdist.engine.driver import Driver
 from ucmdist.engine.evaluator import Evaluator
 from ucmdist.engine.points import MissingPoints
@@ -130,14 +131,16 @@ class _Attempt:
             plan, store = prepare_store(sweep, lock, options, self._cluster.name, note)
         points = MissingPoints(plan, store)
         files = ResultFiles(lock.sidecar, sweep_key(plan.sweep, store))
+        evaluator = Evaluator(plan)
+        checkpoints = CheckpointFiles(plan.sweep.model, evaluator)
         with Writer(store, lock, plan.itself) as writer:
             if not points.total:
                 return plan
             if monotonic() > self._allocation.deadline:
                 raise RunError("Opening the store takes all of the driver's walltime. Raise it.")
-            workload = Workload(Evaluator(plan), files.key, points.total, lock, note)
+            workload = Workload(evaluator, files.key, points.total, lock, note)
             with self._cluster.start(workload) as pool:
-                driver = Driver(plan, points, pool, writer, files, note)
+                driver = Driver(plan, points, pool, writer, files, checkpoints, note)
                 try:
                     self._drive(driver, pool, _lacks_samples(plan.sweep))
                 except KeyboardInterrupt:  # As when the driver's job is preempted.
@@ -145,6 +148,7 @@ class _Attempt:
                     raise
         if driver.policy.finished:
             files.remove_all()
+            checkpoints.clear(store)
         return plan
 
     def _drive(self, driver: Driver, pool: WorkerPool, lacks_samples: bool) -> None:
@@ -156,7 +160,7 @@ class _Attempt:
             self.found_draws = lacks_samples and driver.drew
             out_of_time = monotonic() > self._allocation.deadline or driver.policy.out_of_time
             if out_of_time:
-                pool.check_can_go_on(driver.policy.ledger.ended)
+                pool.check_can_go_on(driver.has_got_on)
             if self.found_draws or out_of_time or self._lock.stop_asked is Stop.HAND_OVER:
                 pool.handing_over = True
                 return

@@ -2,15 +2,16 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
-from time import perf_counter
+import math
+from dataclasses import dataclass, replace
+from time import monotonic, perf_counter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ucmdist.engine.evaluator import Evaluator
+from ucmdist.engine.marker import Marker
 from ucmdist.engine.policy.blocks import History
-from ucmdist.engine.policy.messages import Start
 from ucmdist.modelling import Results
 from ucmdist.sweep.grid import Points
 from ucmdist.version import __version__
@@ -30,21 +31,25 @@ class CannotLoad(Exception):
 
 @dataclass(frozen=True)
 class Task:
-    """No point begins after `seconds`. The last two fields are for a driver that takes it over."""
+    """Some points to compute.
+
+    Attributes:
+        seconds: No point begins after so long.
+        timeout: A point that takes longer than so many seconds is stopped.
+        walltime_left: The seconds within which a point has to write its last checkpoint.
+        checkpoint_interval: The seconds between its writes.
+        history, whole_walltime, checkpoint_writes: What a driver needs that takes the task over.
+    """
 
     id: str
     points: Points | range
     seconds: float
+    timeout: float
+    walltime_left: float
+    checkpoint_interval: float
     history: History
     whole_walltime: bool
-
-    @classmethod
-    def of(cls, start: Start) -> "Task":
-        task, points = start.task, start.task.block.points
-        first, last = int(points[0]), int(points[-1])
-        consecutive = last - first == len(points) - 1 and bool((np.diff(points) == 1).all())
-        compact = range(first, last + 1) if consecutive else points
-        return cls(task.id, compact, start.seconds, task.block.history, task.whole_walltime)
+    checkpoint_writes: int
 
 
 @dataclass(frozen=True)
@@ -58,18 +63,33 @@ class TaskResult:
     dependencies: dict[str, str]
 
 
+def compact(points: Points) -> Points | range:
+    first, last = int(points[0]), int(points[-1])
+    consecutive = last - first == len(points) - 1 and bool((np.diff(points) == 1).all())
+    return range(first, last + 1) if consecutive else points
+
+
 def as_array(points: Points | range) -> Points:
     return np.arange(points.start, points.stop) if isinstance(points, range) else points
 
 
-def run_task(evaluator: Evaluator, task: Task, memory: float) -> TaskResult:
+def run_task(
+    evaluator: Evaluator, task: Task, memory: float, marker: Marker | None = None
+) -> TaskResult:
     """A point that is declared to need more than `memory` bytes fails without starting."""
+    checkpoints = evaluator.checkpoints and replace(
+        evaluator.checkpoints,
+        interval=task.checkpoint_interval,
+        deadline=monotonic() + task.walltime_left,
+    )
     try:
         evaluator.model()  # Loading is no part of the time that the points take.
     except Exception as error:
         raise CannotLoad(f"the model cannot be loaded there: {error}") from None
     began = perf_counter()
-    parts = evaluator.compute(task.points, task.seconds, memory)
+    parts = evaluator.compute(
+        task.points, task.seconds, memory, checkpoints, marker if task.timeout < math.inf else None
+    )
     seconds, reached = perf_counter() - began, task.points[: sum(map(len, parts))]
     return TaskResult(task.id, reached, parts, seconds, evaluator.dependencies())
 

@@ -90,3 +90,17 @@ def load_without_compiler(kernel: Any) -> Any:
 
     kernel.enable_caching = enable_caching
     return kernel
+
+
+def on_compiling(callback: Callable[[bool], None]) -> None:
+    """Call back with True whenever Numba begins to compile, and with False when it has ended."""
+    from numba.core import event
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            callback(True)
+
+        def on_end(self, _: Any) -> None:
+            callback(False)
+
+    event.register("numba:compiler_lock", Listener())

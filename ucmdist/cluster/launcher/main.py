@@ -25,13 +25,12 @@ from ucmdist.cache import CACHE_VARIABLE
 from ucmdist.cluster import protocol
 from ucmdist.cluster.contact import Contact
 from ucmdist.cluster.launcher.link import Link
-from ucmdist.cluster.launcher.slots import Slots
+from ucmdist.cluster.launcher.slots import WATCH_SECONDS, Slots
 from ucmdist.cluster.launcher.system import adopt_orphans, allow_many_files
 from ucmdist.version import __version__
 
 # Imported once, before the forks, and not by every slot from a shared disk.
 _SHARED_MODULES = ("numba", "numpy.random")
-_WATCH_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
 _MEMORY_SHARE = 0.9
 """Of the machine's, for all slots together, if no limit is given."""
@@ -129,13 +128,13 @@ class _Launcher:
             self._follow(self._watch.contact(connected=self._joined))
             link = [self._link.connection] if self._link else []
             waiting: list[Any] = [*self._watch.files, *link, *self._slots.connections]
-            for ready in wait(waiting, _WATCH_SECONDS):
+            for ready in wait(waiting, WATCH_SECONDS):
                 if ready in link:
                     self._hear_driver()
                 elif isinstance(ready, Connection) and not ready.closed:
                     self._report(self._slots.receive(ready))
             if monotonic() >= self._watch_at:
-                self._watch_at = monotonic() + _WATCH_SECONDS
+                self._watch_at = monotonic() + WATCH_SECONDS
                 self._report(self._slots.watch())
             if self._link and self._joined and monotonic() >= self._beat_at:
                 self._beat_at = monotonic() + protocol.HEARTBEAT_SECONDS

@@ -14,10 +14,14 @@ from pathlib import Path
 import psutil
 
 from ucmdist.cluster.launcher.system import Relay, end_with_parent, how_it_ended, kill_children
-from ucmdist.cluster.protocol import Crashed, Finished, NotLoaded, TaskEnd
+from ucmdist.cluster.protocol import Finished, NotLoaded, TaskEnd
+from ucmdist.engine.marker import Marker
+from ucmdist.engine.policy.messages import TaskCrashed, TaskTimedOut
 from ucmdist.engine.worker import CannotLoad, Task, TaskResult, run_task
 
 FORK = multiprocessing.get_context("fork")
+WATCH_SECONDS = 0.2
+"""How often `Slots.watch` should be called."""
 _MEMORY_SHARE = 0.95
 """Of the slots' limits together. Beyond it the system might kill the driver or the whole job."""
 _FILE_BYTES = 200_000
@@ -54,11 +58,12 @@ class Slots:
     def start(self, task: Task) -> None:
         slot = next((slot for slot in self._slots.values() if not slot.task), None)
         if slot is None:
-            ours, theirs = FORK.Pipe()
-            process = FORK.Process(target=self._serve, args=(theirs, [ours, *self._slots]))
+            (ours, theirs), marker = FORK.Pipe(), Marker()
+            process = FORK.Process(target=self._serve, args=(theirs, marker, [ours, *self._slots]))
             process.start()
             theirs.close()
-            slot = self._slots[ours] = _Slot(process, ours)
+            slot = self._slots[ours] = _Slot(process, ours, marker)
+        slot.marker.reset()
         slot.task, slot.began = task, time.monotonic()
         with suppress(OSError):  # If it has just died, that shows as a crash.
             slot.connection.send(task)
@@ -75,9 +80,13 @@ class Slots:
         yield end
 
     def watch(self) -> Iterator[TaskEnd]:
-        """Find the slots that have died, and kill the largest if memory runs short."""
+        """Find dead slots. Kill those past their timeout, and the largest if memory is short."""
         for slot in list(self._slots.values()):
-            if slot.process.exitcode is not None and not slot.connection.poll():
+            row, seconds = slot.marker.look(time.monotonic())
+            if slot.task and seconds > slot.task.timeout and not slot.connection.poll():
+                self._remove(slot)
+                yield TaskTimedOut(slot.task.id, row, slot.task.timeout)
+            elif slot.process.exitcode is not None and not slot.connection.poll():
                 yield from self._bury(slot)
         used = {slot: slot.memory() for slot in self._slots.values()}
         if sum(used.values()) > _MEMORY_SHARE * self._memory * self._count:
@@ -86,7 +95,7 @@ class Slots:
     def clear(self) -> None:
         """End all slots, with their tasks."""
         for slot in list(self._slots.values()):
-            self._remove(slot)
+            self._remove(slot, with_orphans=False)
         kill_children(but=self._spared())
 
     def close(self) -> None:
@@ -98,15 +107,12 @@ class Slots:
         if not detail:
             slot.process.join(_SIGTERM_SECONDS)
         status = self._remove(slot)
-        kill_children(
-            but=[*self._spared(), *(each.process.pid or 0 for each in self._slots.values())]
-        )
         if status == -signal.SIGTERM:
             time.sleep(_SIGTERM_SECONDS)
         if slot.task:
-            yield Crashed(slot.task.id, detail or how_it_ended(status))
+            yield TaskCrashed(slot.task.id, detail or how_it_ended(status))
 
-    def _remove(self, slot: "_Slot") -> int:
+    def _remove(self, slot: "_Slot", with_orphans: bool = True) -> int:
         del self._slots[slot.connection]
         slot.connection.close()
         with suppress(OSError):
@@ -115,9 +121,12 @@ class Slots:
         slot.process.join()
         status = slot.process.exitcode or 0
         slot.process.close()
+        if with_orphans:
+            others = [each.process.pid or 0 for each in self._slots.values()]
+            kill_children(but=[*self._spared(), *others])
         return status
 
-    def _serve(self, connection: Connection, inherited: list[Connection]) -> None:
+    def _serve(self, connection: Connection, marker: Marker, inherited: list[Connection]) -> None:
         end_with_parent()
         os.setpgid(0, 0)  # A point that signals its process group hits only its own processes.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -128,17 +137,17 @@ class Slots:
         os.register_at_fork(after_in_child=connection.close)  # Or it would outlive the slot.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         # Off the main thread, a KeyboardInterrupt is the point's own and not a Ctrl-C.
-        thread = threading.Thread(target=self._compute, args=(connection,))
+        thread = threading.Thread(target=self._compute, args=(connection, marker))
         thread.start()
         thread.join()
 
-    def _compute(self, connection: Connection) -> None:
+    def _compute(self, connection: Connection, marker: Marker) -> None:
         evaluator = pickle.loads(self.evaluator)
         with suppress(EOFError):
             while True:
                 task = connection.recv()
                 try:
-                    result = run_task(evaluator, task, self._memory)
+                    result = run_task(evaluator, task, self._memory, marker)
                     connection.send(Finished(task.id, self._packed(result)))
                 except CannotLoad as error:
                     connection.send(NotLoaded(task.id, str(error)))
@@ -154,9 +163,9 @@ class Slots:
 
 class _Slot:
     def __init__(
-        self, process: multiprocessing.process.BaseProcess, connection: Connection
+        self, process: multiprocessing.process.BaseProcess, connection: Connection, marker: Marker
     ) -> None:
-        self.process, self.connection = process, connection
+        self.process, self.connection, self.marker = process, connection, marker
         self.task: Task | None = None
         self.began = 0.0
         self._stats = psutil.Process(process.pid)

@@ -90,24 +90,31 @@ class Hosts:
         failures = [failure for failure in failures if failure.host not in self.excluded]
         tried = frozenset(failure.host for failure in failures)
         proven = tried & self.proven
-        if len(proven) < 2 and self._needs_another_host(tried, can_prove, can_wait):
-            return tried
         weights = dict.fromkeys(tried, 0.0)
         for failure in failures:
             weights[failure.host] += failure.weight
+        confirmed = sum(weights[host] for host in proven) >= 1
+        # A second host may mean a wait in the queue, so the first one makes sure beforehand.
+        first_is_there = any(host in self.live and self._is_healthy(host) for host in proven)
+        if first_is_there and not confirmed and self.proven & self.live.keys() <= tried:
+            return tried - proven
+        if len(proven) < 2 and self._needs_another_host(tried, can_prove, can_wait):
+            return tried
         if proven:
-            return None if sum(weights[host] for host in proven) >= 1 else tried - proven
+            return None if confirmed else tried - proven
         # Any of these hosts may be a bad one, so each has to be sure by itself.
         sure = frozenset(host for host, weight in weights.items() if weight >= 1)
         return None if len(sure) >= max(1, min(len(tried), HOSTS_IF_NONE_PROVEN)) else sure
+
+    def _is_healthy(self, host: str) -> bool:
+        return self._failures_in_a_row[host] < STRIKES
 
     def _needs_another_host(self, tried: frozenset[str], can_prove: bool, can_wait: bool) -> bool:
         untried = self.live.keys() - tried - self.excluded.keys()
         if not self.proven.isdisjoint(untried):
             return True
         if not self.proven.isdisjoint(tried):
-            healthy = all(self._failures_in_a_row[host] < STRIKES for host in tried)
-            worth_it = can_wait or not healthy or bool(untried)
+            worth_it = can_wait or bool(untried) or not all(map(self._is_healthy, tried))
             return len(tried) < 2 and self.has_other_than(tried) and worth_it
         if any(not self._failures_in_a_row[host] for host in untried):
             return True

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ucmdist.engine.policy.messages import (
     RunningTask,
     TaskCrashed,
     TaskFinished,
+    TaskTimedOut,
     WorkerJoined,
     WorkerLeft,
 )
@@ -34,7 +36,11 @@ _THINNING = 4
 
 
 class Ledger:
-    def __init__(self, total: int, point_bytes: int) -> None:
+    """`resumable` says that points go on from their checkpoints."""
+
+    def __init__(self, total: int, point_bytes: int, resumable: bool) -> None:
+        self.resumable, self.now = resumable, -math.inf
+        self._progressed: set[str] = set()
         self.total = self.unread = total
         self.ended = 0
         self.cost_read = self.cost_done = 0.0
@@ -72,7 +78,32 @@ class Ledger:
             self.hosts.leave(worker.info.host)
             self.workers.remove(id)
 
+    def progress(self, id: str) -> None:
+        if task := self.workers.tasks.get(id):
+            self._progressed.add(id)
+            block = task.block.noting(failures=(), at_least=0.0)
+            self.workers.revise(replace(task, block=block, whole_walltime=False))
+
+    def time_out(self, event: TaskTimedOut) -> Iterator[Decision]:
+        task, whole = self._end(event.task)
+        if task is None:
+            return
+        block, host = task.block, self._host_of(task)
+        if not whole or (event.row is None and len(block) > 1):
+            self._split(block)
+            return
+        slow = np.arange(len(block)) == (event.row or 0)
+        self.backlog.add(block[~slow], first=True)
+        cause = Cause("timeout", f"it takes longer than the timeout of {event.seconds:g} s")
+        self.hosts.failed(host)
+        yield from self._failed(block[slow], Failure(host, cause, blame.EXCEPTION))
+
     def finish(self, event: TaskFinished) -> Iterator[Decision]:
+        if not len(event.reached) and (running := self.workers.tasks.get(event.task)):
+            yield from self._cut_short(
+                running, self.workers.by_id[running.worker].info.deadline, ""
+            )
+            return
         reached, good = event.reached, np.ones(len(event.reached), bool)
         for rows in event.failures.values():
             good[rows] = False
@@ -117,6 +148,7 @@ class Ledger:
         yield from self.hosts.at_fault(event.host, event.reason, strikes)
 
     def _end(self, id: str) -> tuple[RunningTask | None, bool]:
+        self._progressed.discard(id)
         return self.workers.end(id) if id in self.workers.tasks else (None, False)
 
     def _give_back(self, id: str) -> None:
@@ -152,6 +184,9 @@ class Ledger:
 
     def _crashed(self, id: str, detail: str, weight: float, among: int) -> Iterator[Decision]:
         """A task has gone down `among` so many, any of which may be the cause."""
+        if id in self._progressed:
+            self._give_back(id)
+            return
         task, whole = self.workers.end(id)
         block, host = task.block, self._host_of(task)
         self.hosts.crashing.add(host)
@@ -172,14 +207,20 @@ class Ledger:
             self.backlog.add(block[first : first + size], first=True)
 
     def _cut_short(self, task: RunningTask, deadline: float, limit: str) -> Iterator[Decision]:
-        block = self.workers.end(task.id)[0].block
-        if len(block) > 1:
-            self._split(block)
-        elif len(block) and task.whole_walltime:
-            message = f"it does not end within the workers' walltime of {limit}"
-            yield self.fail(block.points, Cause("walltime", message))
+        since = self.now if task.id in self._progressed else task.started
+        self._end(task.id)
+        if len(task.block) > 1:
+            self._split(task.block)
+        elif len(task.block) and task.whole_walltime:
+            what = (
+                "makes no progress from one checkpoint to the next"
+                if self.resumable
+                else "does not end"
+            )
+            message = f"it {what} within the workers' walltime" + (f" of {limit}" if limit else "")
+            yield self.fail(task.block.points, Cause("walltime", message))
         else:
-            self.backlog.add(block.noting(at_least=deadline - task.started))
+            self.backlog.add(task.block.noting(at_least=max(0.0, deadline - since)))
 
     def fail(self, points: Points, cause: Cause) -> Fail:
         self.ended += len(points)

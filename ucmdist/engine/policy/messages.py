@@ -93,6 +93,7 @@ class WorkerLeft:
 class TaskFinished:
     """`reached` are the task's first points, and `failures` the rows that failed, by cause.
 
+    It has reached none if its point has left a checkpoint because the walltime is nearly over.
     The task may be one that the policy has given up on, or one of an earlier driver.
     """
 
@@ -111,6 +112,22 @@ class TaskCrashed:
 
 
 @dataclass(frozen=True)
+class TaskTimedOut:
+    """It was stopped after `seconds` at this row; at one of several, if that is None."""
+
+    task: str
+    row: int | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TaskProgressed:
+    """Its point has written a new checkpoint, and so is not stuck, whatever ends the task."""
+
+    task: str
+
+
+@dataclass(frozen=True)
 class HostFailed:
     """No worker could start on a host, or none can load the model. `task` found that out."""
 
@@ -126,8 +143,8 @@ class HostsKnown:
     hosts: frozenset[str]
 
 
-PoolEvent = WorkerChanged | WorkerLeft | TaskCrashed | HostFailed | HostsKnown
-Event = Tick | PointsRead | WorkerJoined | TaskFinished | PoolEvent
+PoolEvent = WorkerChanged | WorkerLeft | TaskCrashed | TaskTimedOut | HostFailed | HostsKnown
+Event = Tick | PointsRead | WorkerJoined | TaskFinished | TaskProgressed | PoolEvent
 
 
 @dataclass(frozen=True)
@@ -136,6 +153,7 @@ class Start:
 
     task: RunningTask
     seconds: float
+    walltime_left: float
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ from ucmdist.engine.policy.messages import (
     Start,
     TaskCrashed,
     TaskFinished,
+    TaskProgressed,
+    TaskTimedOut,
     Tick,
     WorkerChanged,
     WorkerJoined,
@@ -36,6 +38,8 @@ MARGIN = 1.2
 WHOLE_WALLTIME = 0.9
 """A worker with this share of its walltime ahead tries any point, since estimates can be wrong."""
 IDLE_SECONDS = 3.0
+_SHORTEST_STRETCH = 30.0
+"""With fewer seconds left, it is not worth going on from a checkpoint."""
 _OVERRUN = 2
 """A task returns what it has after this many times the usual length of a block."""
 _MOST_WAITING = 2**20
@@ -58,12 +62,19 @@ class Policy:
     """For `total` points of `point_bytes` each. `name` makes the ids of its tasks unique.
 
     It stops a run in which every point fails, unless the store `has_results` from earlier runs.
+    Points that are `resumable` go on from checkpoints, and so need not fit a walltime.
     """
 
     def __init__(
-        self, total: int, point_bytes: int, settings: Settings, name: str, has_results: bool
+        self,
+        total: int,
+        point_bytes: int,
+        settings: Settings,
+        name: str,
+        has_results: bool,
+        resumable: bool = False,
     ) -> None:
-        self.ledger = Ledger(total, point_bytes)
+        self.ledger = Ledger(total, point_bytes, resumable)
         self._settings, self._has_results = settings, has_results
         self._task_ids = (f"{name}-{number}" for number in count())
         self._now = self._busy_at = self._ran_at = -math.inf
@@ -93,6 +104,10 @@ class Policy:
                 return list(ledger.finish(event))
             case TaskCrashed():
                 return list(ledger.crash(event))
+            case TaskTimedOut():
+                return list(ledger.time_out(event))
+            case TaskProgressed():
+                ledger.progress(event.task)
             case WorkerLeft():
                 return list(ledger.leave(event))
             case HostFailed():
@@ -109,7 +124,7 @@ class Policy:
 
     def _tick(self, now: float) -> Iterator[Decision]:
         ledger = self.ledger
-        self._now = now
+        self._now = ledger.now = now
         if ledger.workers.tasks:
             self._ran_at = now
         if ledger.workers.tasks or (self._untried and not ledger.workers.slots):
@@ -226,13 +241,14 @@ class Policy:
                 return 1
             return ledger.pace.size(block, left / MARGIN, self._cost_waiting, ledger.workers.slots)
 
-        block = ledger.backlog.take(allowed, seconds / pace if pace else math.inf, size)
+        any_cost = not pace or (ledger.resumable and left > _SHORTEST_STRETCH)
+        block = ledger.backlog.take(allowed, math.inf if any_cost else seconds / pace, size)
         if block is None:
             return None
         task = RunningTask(next(self._task_ids), block, info.id, self._now, whole_walltime)
         ledger.workers.begin(task)
         self._busy_at = self._ran_at = self._now
-        return Start(task, min(_OVERRUN * block_seconds(ledger.workers.slots), left / 2))
+        return Start(task, min(_OVERRUN * block_seconds(ledger.workers.slots), left / 2), left)
 
     @property
     def _cost_waiting(self) -> float:

@@ -81,8 +81,11 @@ class Workers:
         return found
 
     def narrow(self, task: RunningTask, block: Block) -> None:
-        self.tasks[task.id] = self.by_id[task.worker].tasks[task.id] = replace(task, block=block)
+        self.revise(replace(task, block=block))
         self._partial.add(task.id)
+
+    def revise(self, task: RunningTask) -> None:
+        self.tasks[task.id] = self.by_id[task.worker].tasks[task.id] = task
 
     def _sort(self, worker: WorkerState) -> None:
         if worker.has_room:

@@ -1,0 +1,60 @@
+"""A slot for a worker of the user's own Dask cluster, where a point's `timeout` has to be enforced.
+
+Only a process can be stopped in compiled code, and Dask's workers may not fork one themselves.
+"""
+
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from ucmdist.cluster.launcher.slots import WATCH_SECONDS, Slots
+from ucmdist.cluster.launcher.system import adopt_orphans
+from ucmdist.cluster.processes import worker_environment
+from ucmdist.cluster.protocol import TaskEnd
+from ucmdist.engine.worker import Task
+
+
+class GuardedSlot:
+    """Its process ends with its connection. `evaluator` is pickled, and `memory` is in bytes."""
+
+    def __init__(self, evaluator: bytes, memory: float) -> None:
+        self._connection, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                env=worker_environment(),
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+            )
+        self._connection.send((evaluator, memory))
+
+    def run(self, task: Task) -> TaskEnd:
+        self._connection.send(task)
+        return self._connection.recv()
+
+    def close(self) -> None:
+        self._process.kill()  # Its slot goes with it.
+        self._process.wait()
+
+
+def _serve(worker: Connection) -> None:
+    adopt_orphans()
+    evaluator, memory = worker.recv()
+    slots = Slots(1, memory, None, spared=list)
+    slots.evaluator = evaluator
+    with suppress(EOFError, OSError):
+        while True:
+            ready: list[Any] = wait([worker, *slots.connections], WATCH_SECONDS)
+            if worker in ready:
+                slots.start(worker.recv())
+                continue
+            for end in slots.receive(ready[0]) if ready else slots.watch():
+                worker.send(end)
+    slots.close()
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

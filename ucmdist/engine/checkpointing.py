@@ -1,0 +1,55 @@
+"""The driver's side of checkpoints: how often, whether a point gets on, and clearing up."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from ucmdist.engine.evaluator import Evaluator
+from ucmdist.modelling import Model
+from ucmdist.store.sidecar import Sidecar
+from ucmdist.store.store import Store
+from ucmdist.store.summary import summarise
+from ucmdist.sweep.grid import Points
+
+_INTERVAL = 10.0
+_WRITES_PER_SECOND = 10
+"""Of the whole pool, which a shared file system bears without anyone noticing."""
+
+
+def checkpoint_interval(slots: int) -> float:
+    return max(_INTERVAL, slots / _WRITES_PER_SECOND)
+
+
+def checkpoint_folder(store: Path) -> Path:
+    return Sidecar(store).folder / "checkpoints"
+
+
+class CheckpointFiles:
+    """Those of one store. For a model that takes no checkpoint, its methods do nothing."""
+
+    def __init__(self, model: Model, evaluator: Evaluator) -> None:
+        self._model, self._evaluator = model, evaluator
+        self._files = evaluator.checkpoints
+
+    def writes(self, points: Points) -> int:
+        """It rises as a task of one point gets on. Tasks of more are split if they do not end."""
+        if self._files is None or len(points) != 1:
+            return 0
+        return self._files.writes(self._model, self._columns(points), self._evaluator.seed)
+
+    def remove(self, points: Points) -> None:
+        if self._files and any(self._files.folder.glob("*")):
+            self._files.remove(self._model, self._columns(points), self._evaluator.seed)
+
+    def clear(self, store: Store) -> None:
+        """After a run. A failed point keeps its checkpoint, for a retry to go on from."""
+        folder = checkpoint_folder(store.path)
+        with suppress(OSError):
+            folder.rmdir()
+        if folder.exists() and not any(map(summarise(store).counts.get, ("pending", "failed"))):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _columns(self, points: Points) -> dict[str, np.ndarray]:
+        return self._evaluator.grid.columns(points)
