@@ -106,7 +106,6 @@ def test_integer_log_ranges_are_exact_powers(base, count):
         (whole, 1099511627776.5, "not 1099511627776.5"),
         (whole, 9007199254740993.0, "may have been rounded"),
         (whole, {"start": 2**60, "stop": 2**60 + 1, "num": 3}, "not 1152921504606846976.5"),
-        (whole, {"start": 10**14, "stop": 10**15, "num": 3, "scale": "log"}, "expected an integer"),
         (whole, np.array([1], "datetime64[ns]"), "dates"),
         (real, np.ma.array([1.0, 2.0], mask=[0, 1]), "masked"),
         (real, [0.9999999999999, 0.99999999999999, 1], "one value at 12 significant digits"),

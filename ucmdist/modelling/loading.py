@@ -7,9 +7,10 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ucmdist.cache import cache_folder
 from ucmdist.errors import InputError, did_you_mean
@@ -21,6 +22,7 @@ from ucmdist.modelling.paths import absolute
 from ucmdist.modelling.record import Model
 from ucmdist.modelling.recorder import LISTING, UPDATED, WRITTEN, WRITTEN_MANY, Recorder
 from ucmdist.modelling.registry import installed_model
+from ucmdist.modelling.undecorated import declared
 
 if TYPE_CHECKING:
     from ucmdist.modelling.origin import Origin
@@ -119,18 +121,23 @@ class LoadedModel:
         place, _, attribute = origin.name.rpartition(":")
         try:
             importlib.invalidate_caches()
-            names = vars(importlib.import_module(origin.module))
+            module = importlib.import_module(origin.module)
         except InputError:
             raise
         except (Exception, SystemExit) as error:
             raise InputError(f"model: {self._explain(error)}") from error
         if not place:
             return installed_model(origin.name)
-        if attribute not in names:
-            models = [name for name, value in names.items() if isinstance(value, Model)]
+        try:
+            found = attrgetter(attribute)(module)
+        except AttributeError:
+            wanted = callable if origin.outputs else lambda value: isinstance(value, Model)
+            models = [name for name, value in vars(module).items() if wanted(value)]
             hint = did_you_mean(attribute, models)
-            raise InputError(f"model: {place} has no model {attribute!r}. {hint}")
-        return declared(names[attribute], attribute)
+            raise InputError(
+                f"model: {place} has no model {attribute!r}. {hint}".rstrip()
+            ) from None
+        return declared(found, attribute, origin.outputs)
 
     def _explain(self, error: BaseException) -> str:
         place, _, attribute = self._origin.name.rpartition(":")
@@ -155,8 +162,8 @@ class LoadedModel:
         folder = origin.folder
         if origin.pickled or not origin.module:
             folder = self._started_in
-        elif path := origin.sources[origin.module].path:
-            folder = str(Path(path).parent)
+        elif (file := origin.sources.get(origin.module)) and file.path:
+            folder = str(Path(file.path).parent)
         with audit.unobserved(), self.recorder.lock:
             for name in self.model.files:
                 if Path(path := absolute(Path(folder, Path(name).expanduser()))).exists():
@@ -165,9 +172,3 @@ class LoadedModel:
                 elif not origin.complete:
                     raise InputError(f"model: `files` lists {name}, but there is no {path}.")
         return found
-
-
-def declared(model: Any, name: str) -> Model:
-    if not isinstance(model, Model):
-        raise InputError(f"{name} is not a model. Put @ucmdist.model(outputs=[...]) above it.")
-    return model

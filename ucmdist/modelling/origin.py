@@ -19,10 +19,11 @@ from ucmdist.modelling.contents import definitions, digest, file_state, signatur
 from ucmdist.modelling.fingerprint import fingerprint
 from ucmdist.modelling.imports import find_module, lineage
 from ucmdist.modelling.live_format_1 import format_1_fingerprint
-from ucmdist.modelling.loading import LoadedModel, declared
+from ucmdist.modelling.loading import LoadedModel
 from ucmdist.modelling.paths import absolute, is_users, is_users_data
 from ucmdist.modelling.registry import GROUP, installed_model, installed_names
-from ucmdist.modelling.sources import SourceFile, add_imports
+from ucmdist.modelling.sources import SourceFile, add_imports, has_text, is_users_spec
+from ucmdist.modelling.undecorated import declared, library_fingerprint
 
 # A model file's own name may be that of a library, or no name that Python can import.
 _FILE_MODULE = "ucmdist_model_file"
@@ -33,7 +34,7 @@ class Origin:
     """Where a model comes from. Loading it for the first time completes the record.
 
     An installed model has only a name. One from a file has `module` and `sources`, and a live one
-    is `pickled`.
+    is `pickled`. A library's function has a `module` that each process imports for itself.
 
     Attributes:
         folder: The folder of the model's file, or that in which its module was looked for.
@@ -44,6 +45,7 @@ class Origin:
         cached: A digest of each value in the caches of a live model.
         inputs: The state of each file that the model used as it was loaded.
         declared: The paths that its `files` lists.
+        outputs: Those that the sweep names, for a function without the decorator.
     """
 
     name: str
@@ -59,6 +61,7 @@ class Origin:
     inputs: dict[str, str] = field(default_factory=dict)
     declared: list[str] = field(default_factory=list)
     complete: bool = False
+    outputs: list[str] | None = None
 
     def __post_init__(self) -> None:
         self.folder = self.folder or self.working_folder
@@ -111,6 +114,8 @@ class Origin:
             loaded.close()
             raise
         self.fingerprint |= _parts(self.sources)
+        if self.outputs:  # Their order says which of a tuple's values is which.
+            self.fingerprint["the sweep's `outputs`"] = digest(json.dumps(self.outputs).encode())
         files = self.sources.values()
         self.listing |= {relpath(file.path, self.folder): file.text for file in files if file.path}
         self.inputs |= loaded.inputs()
@@ -131,12 +136,13 @@ class Origin:
         }
 
 
-def find_origin(model: Any, folder: Path) -> Origin:
+def find_origin(model: Any, folder: Path, outputs: list[str] | None = None) -> Origin:
     """Find a model, and read its source without running it.
 
     Args:
         model: The text of a sweep file's `model` key, or a model itself.
         folder: Where relative names start.
+        outputs: What the function returns, if it has no decorator.
 
     Returns:
         The origin, which later edits of the files do not reach.
@@ -147,12 +153,17 @@ def find_origin(model: Any, folder: Path) -> Origin:
     if isinstance(model, Model) and _is_installed(model):
         model = model.name
     if isinstance(model, str) and ":" not in model:
+        if outputs is not None:
+            declared(installed_model(model), model, outputs)
         return _of_installed(model)
     with turns.turn(None):
         importlib.invalidate_caches()
         if isinstance(model, str):
-            return _of_file_or_module(model, folder)
-        return _of_object(declared(model, getattr(model, "__name__", repr(model))))
+            origin = _of_file_or_module(model, folder, undecorated=outputs is not None)
+        else:
+            origin = _of_object(declared(model, getattr(model, "__name__", repr(model)), outputs))
+    origin.outputs = outputs
+    return origin
 
 
 def _is_installed(model: Model) -> bool:
@@ -179,13 +190,16 @@ def _editable_module(name: str) -> str | None:
     return None
 
 
-def _of_file_or_module(name: str, folder: Path) -> Origin:
+def _of_file_or_module(name: str, folder: Path, undecorated: bool) -> Origin:
     place = name.rpartition(":")[0]
     if not place.endswith(".py"):
         named = all(part.isidentifier() for part in place.split("."))
-        return _of_sources(
-            name, place, folder, find_module(place, [str(folder)]) if named else None
-        )
+        spec = find_module(place, [str(folder)]) if named else None
+        if spec and (not has_text(spec) or (undecorated and not is_users_spec(spec))):
+            return Origin(
+                name, place, absolute(folder), fingerprint=library_fingerprint(place, spec)
+            )
+        return _of_sources(name, place, folder, spec)
     path = (folder / Path(place).expanduser()).resolve()
     if not path.is_file():
         raise InputError(f"there is no file {path}.")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ucmdist.modelling.outputs import Dimension
 from ucmdist.modelling.record import Model
+from ucmdist.modelling.undecorated import UndecoratedModel
 
 EXACT_INTEGERS = 2**53
 """float64 holds every integer up to this size, and only some beyond it."""
@@ -44,6 +45,8 @@ def by_name(model: Model, returned: Any) -> Mapping[str, Any]:
     if isinstance(returned, Mapping):
         if missing := [name for name in outputs if name not in returned]:
             raise missing_output(missing[0], returned)
+        if isinstance(model, UndecoratedModel):
+            return {name: returned[name] for name in outputs}
         if undeclared := [name for name in returned if name not in outputs]:
             raise WrongReturn(
                 f"{undeclared[0]!r:.60} is returned but is no declared output",
@@ -144,7 +147,18 @@ def _float(name: str, number: Any) -> float:
 
 def _not_real(name: str, value: Any) -> WrongReturn:
     problem = f"the output {name!r} must be real numbers, not {type(value).__name__}"
-    return WrongReturn(problem, f": {value!r:.60}")
+    return WrongReturn(problem, f": {value!r:.60}{_way_round(name, value)}")
+
+
+def _way_round(name: str, value: Any) -> str:
+    if isinstance(value, complex):
+        return f'. Return two outputs, such as "{name}_re": z.real and "{name}_im": z.imag'
+    if isinstance(value, str | bytes):
+        return (
+            '. Return its place in a list, such as ["solid", "liquid"].index(text), '
+            f'and declare Output("{name}", role="label")'
+        )
+    return '. Return float("nan") where there is no value' if value is None else ""
 
 
 def _inexact(name: str, what: str) -> WrongReturn:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,29 @@ def _parameters(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _cases(cases: Any) -> Any:
+    if hasattr(cases, "columns") and hasattr(cases, "index"):
+        cases = _rows_of(cases)
     if not _length(cases):
         return _setting(cases)
     check_table(len(cases), 1)
     rows = _setting(cases)
     check_table(len(rows), max(len(row) if isinstance(row, Mapping) else 1 for row in rows))
     return [_setting(row) if isinstance(row, Mapping) else row for row in rows]
+
+
+def _rows_of(frame: Any) -> list[dict[str, Any]]:
+    """A DataFrame's rows, without their missing values. An index with names counts as columns."""
+    if named := [name for name in frame.index.names if name not in (None, "case", *frame.columns)]:
+        frame = frame.reset_index(named)
+    check_table(*frame.shape)
+    if frame.columns.has_duplicates:
+        raise InputError(
+            f"two columns are called {frame.columns[frame.columns.duplicated()][0]!r}."
+        )
+    if not all(isinstance(name, str) for name in frame.columns):
+        raise InputError("name each column after its parameter: DataFrame(values, columns=[...]).")
+    rows = zip(frame.to_dict("records"), frame.notna().to_numpy(), strict=True)
+    return [dict(compress(row.items(), given)) for row, given in rows]
 
 
 def _length(value: Any) -> int | None:

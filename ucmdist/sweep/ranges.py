@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, WrapValidator
 
 from ucmdist.errors import InputError
 from ucmdist.files import Whole
+from ucmdist.sweep.limits import check_limit
 from ucmdist.sweep.rounding import DIGITS, check_apart, rounded
 from ucmdist.sweep.values import integer, not_an_integer, shown
 
@@ -19,6 +20,7 @@ _LONG = 10**5
 _WIDEST_SPAN = 30
 _PIECE = 2**16  # So many values are Python integers at a time.
 _LOG_DIGITS = 40  # Twice those of an int64.
+_POWER_ERROR = 1e-13  # Well above the relative error of `_ratios` for integers.
 
 
 def _keeping_integers(number: Any, as_float: Any) -> Any:
@@ -32,7 +34,7 @@ _Positive = Annotated[_Number, Field(gt=0), WrapValidator(_keeping_integers)]
 
 
 class Range(BaseModel):
-    """With `whole`, its methods are for an integer parameter, and round nothing."""
+    """With `whole`, its methods are for an integer parameter, and only a log range is rounded."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -123,11 +125,13 @@ def _integer_steps(start: int, stop: int, steps: int) -> NDArray[np.int64]:
 
 
 def _integer_ratios(start: int, stop: int, steps: int) -> NDArray[np.int64]:
-    values = []
+    """Each to the nearest integer, so that some may repeat. Floats decide where they safely can."""
+    rough = _ratios(Fraction(start), Fraction(stop), steps)
+    doubtful = 0.5 - np.abs(rough - np.rint(rough)) <= _POWER_ERROR * np.abs(rough)
+    values = np.rint(np.where(doubtful, 0, rough)).astype(np.int64)
+    check_limit(int(doubtful.sum()), _LONG, "very large integers in one log range")
     with localcontext(prec=_LOG_DIGITS):
-        for place in range(steps + 1):  # At most 64 integers have equal ratios.
-            value = start * (Decimal(stop) / start) ** (Decimal(place) / steps)
-            if abs(value - round(value)) > Decimal(10) ** (-_LOG_DIGITS // 3):
-                raise not_an_integer(value)
-            values.append(round(value))
-    return np.array(values, np.int64)
+        growth = (Decimal(stop) / start).ln()
+        for place in np.flatnonzero(doubtful).tolist():
+            values[place] = round(start * (growth * place / steps).exp())
+    return values

@@ -16,6 +16,11 @@ from ucmdist.sweep.limits import MOST_CHARACTERS, check_limit
 from ucmdist.sweep.rounding import DIGITS, check_apart, rounded
 
 _IN_WORDS = {float: "a number", int: "an integer", bool: "true or false", str: "text in quotes"}
+BY_NAME = (
+    "A value is one number, text or boolean. Give each part a parameter of its own, with `cases` "
+    "for those that vary together; or sweep names, and look them up in the model: "
+    "SHAPES = {'wide': (8, 2)}, then SHAPES[shape]."
+)
 _LARGEST_NOISE = 0.01  # A float that is further from an integer is none, however large it is.
 
 
@@ -29,7 +34,7 @@ def typed(parameter: Parameter, values: Sequence[Any] | NDArray[Any]) -> NDArray
     allowed = {int, float} if kind in (int, float) else {kind}
     if not kinds <= allowed:
         wrong = next(value for value in values if type(value) not in allowed)
-        raise InputError(f"expected {_IN_WORDS[kind]}, not {shown(wrong)}.")
+        raise InputError(f"expected {_IN_WORDS[kind]}, not {shown(wrong)}.{_way_round(wrong)}")
     array: NDArray[Any]
     try:
         if kind is float:
@@ -42,6 +47,18 @@ def typed(parameter: Parameter, values: Sequence[Any] | NDArray[Any]) -> NDArray
         raise _too_large(kind) from None
     _check_domain(parameter, array)
     return array
+
+
+def _way_round(value: Any) -> str:
+    """What to do about a value that no coordinate can hold."""
+    if value is None:
+        return (
+            " For a default of None, leave the parameter out. To sweep over None, let a value such "
+            "as inf or 'none' stand for it, and translate that in the model."
+        )
+    if isinstance(value, bool | int | float | str):
+        return ""
+    return f" {BY_NAME}"
 
 
 def integer(number: float) -> int:
