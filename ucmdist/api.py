@@ -43,12 +43,17 @@ class RunSpec:
 
     @classmethod
     def read(
-        cls, sweep: SweepLike, out: PathLike | None, retry_failed: bool, accept_source: bool
+        cls,
+        sweep: SweepLike,
+        out: PathLike | None,
+        retry_failed: bool,
+        accept_source: bool,
+        redo: str | None = None,
     ) -> "RunSpec":
         spec = SweepSpec.read(sweep)
         out = Path(out or spec.default_store)
         # Resolved before the model is imported, which may change the working folder.
-        return cls(spec, out, store_path(out), Options(retry_failed, accept_source))
+        return cls(spec, out, store_path(out), Options(retry_failed, accept_source, redo))
 
     def run(self, cluster: Cluster, quiet: bool = False) -> dict[Status, int]:
         with open_sweep(self.spec) as sweep, Display(quiet) as display:
@@ -77,6 +82,7 @@ def run(
     client: "Client | None" = None,
     cluster: PathLike | None = None,
     retry_failed: bool = False,
+    redo: str | None = None,
     accept_changed_source: bool = False,
     progress: bool = True,
 ) -> "xarray.Dataset":
@@ -92,6 +98,8 @@ def run(
         client: A Dask client of your own, whose workers compute the points.
         cluster: A cluster profile, by which the workers are SLURM jobs.
         retry_failed: Compute the failed points again.
+        redo: A condition on parameters, outputs or `status`, such as "x >= 3". The sweep's stored
+            points that meet it are computed again.
         accept_changed_source: Keep the stored results although the model or its data has changed.
         progress: Show the progress on standard error.
 
@@ -102,7 +110,7 @@ def run(
         InputError: The input is bad, or the store cannot take the sweep. Nothing was written.
         RunError: The run could not go on. The store is usable.
     """
-    run_spec = RunSpec.read(sweep, out, retry_failed, accept_changed_source)
+    run_spec = RunSpec.read(sweep, out, retry_failed, accept_changed_source, redo)
     counts = run_spec.run(choose_cluster(workers, cluster, client), quiet=not progress)
     if failed := counts[Status.FAILED]:
         causes = summarise(Store(run_spec.store)).failures

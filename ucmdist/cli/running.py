@@ -19,6 +19,13 @@ Out = Annotated[
     Path | None, typer.Option(metavar="STORE", help="The store. Default: results/<sweep>.zarr.")
 ]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Compute failed points again.")]
+Redo = Annotated[
+    str | None,
+    typer.Option(
+        metavar="CONDITION",
+        help='Compute the points again that meet this, such as "x >= 3" or "isnan(y)".',
+    ),
+]
 AcceptSource = Annotated[
     bool,
     typer.Option(
@@ -45,6 +52,7 @@ def run(
         bool, typer.Option("--dry-run", help="Estimate, and write nothing.")
     ] = False,
     retry_failed: RetryFailed = False,
+    redo: Redo = None,
     accept_changed_source: AcceptSource = False,
     dashboard: Annotated[
         int | None,
@@ -56,7 +64,7 @@ def run(
     from ucmdist.engine.run import counts_text
     from ucmdist.modelling import Status
 
-    run_spec = RunSpec.read(sweep, out, retry_failed, accept_changed_source)
+    run_spec = RunSpec.read(sweep, out, retry_failed, accept_changed_source, redo)
     chosen = choose_cluster(workers, cluster, dashboard=dashboard)
     if dry_run:
         _print_estimate(run_spec.estimate())
@@ -95,12 +103,13 @@ def submit(
     cluster: Annotated[Path, typer.Option(metavar="PROFILE", help="A cluster profile.")],
     out: Out = None,
     retry_failed: RetryFailed = False,
+    redo: Redo = None,
     accept_changed_source: AcceptSource = False,
 ) -> None:
     """Run a sweep on SLURM, with the driver as a job of its own."""
     from ucmdist.api import RunSpec
 
-    run_spec = RunSpec.read(sweep, out, retry_failed, accept_changed_source)
+    run_spec = RunSpec.read(sweep, out, retry_failed, accept_changed_source, redo)
     job, out = run_spec.submit(cluster), run_spec.out
     if job is None:
         print(f"{out} lacks nothing. No job was submitted.")

@@ -20,7 +20,7 @@ from ucmdist.sweep.values import typed
 def choose_point(sweep: Sweep, path: Path, settings: Sequence[str]) -> dict[str, Value]:
     """The store's first failed point, or else the sweep's first, changed by `name=value` texts."""
     failures = [] if is_vacant(path) else summarise(Store(path)).failures
-    point = failures[0].examples[0] if failures else sweep.grid.point(0)
+    point = failures[0].examples[0] if failures else sweep.grid.point(sweep.first_point())
     for setting in settings:
         name, _, text = (part.strip() for part in setting.partition("="))
         parameter = Parameter(name, int) if name == "sample" else sweep.model.parameter(name)

@@ -1,7 +1,8 @@
 """Make the store ready for a sweep: mended, large enough, and with its missing points marked."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from ucmdist.store.manifest import Manifest
 from ucmdist.store.metadata import encode_document, key_of
 from ucmdist.store.plan import Options, RunPlan
 from ucmdist.store.provenance import attributes
+from ucmdist.store.redo import announce, chosen, redo_option
 from ucmdist.store.repair import repair
 from ucmdist.store.sidecar import is_vacant
 from ucmdist.store.state import Stored
@@ -38,7 +40,10 @@ def prepare(
     plan = RunPlan.of(sweep, lock.sidecar.store, options)
     if stale := stale_cases(plan.grid, sweep.grid):
         note(stale)
-    store, attrs = plan.store, attributes(sweep, plan.store, where)
+    store, redo = plan.store, plan.redo.condition.text if plan.redo else None
+    attrs = attributes(sweep, store, where, options.accept_changed_source, redo)
+    if store and redo:
+        announce(store, redo)
     if store is None:
         attrs["model_draws"] = 0
     else:
@@ -53,7 +58,8 @@ def prepare(
             note(f"Rewriting the store from format {store.layout.format} to format {FORMAT}.")
         if store.grid.size != plan.grid.size:
             note(f"Growing the store from {store.grid.size:,} to {plan.grid.size:,} cells.")
-    plan.store = build(plan, lock, attrs, note)
+    plan.store, plan.redo = build(plan, lock, attrs, note), None
+    lock.sidecar.redo.unlink(missing_ok=True)
     return plan, plan.store
 
 
@@ -75,16 +81,40 @@ def build(
     layout = lay_out(plan.sweep.model, plan.grid, plan.lengths, old.layout if old else None)
     carried = list(additions(old, layout, plan.stored)) if old and plan.stored else []
     layout = remembering(layout, [each.array for each in carried if each.array])
+    redone: Counter[str] = Counter()
+    with building(lock, layout, attrs, old) as built:
+        lost = np.concatenate([_fill(plan, built, chunk, redone) for chunk in built.chunking])
+        if old:
+            for addition in carried:
+                addition.copy(old, built.directory)
+    if redone["asked"]:
+        note(f"{redone['asked']:,} stored cells meet the condition, and are computed again.")
+    if redone["others"]:
+        note(f"{redone['others']:,} more meet it, but are no part of this sweep. They are kept.")
+    if old and (added := [name for name in layout.outputs if name not in old.outputs]):
+        again = f'{redo_option()}="isnan({added[0]})"'
+        note(f"Earlier points have NaN for {', '.join(added)} until they are redone: {again}.")
+    if old and not old.is_current and len(lost):
+        note(f"{len(lost):,} results are damaged or all NaN, and will be computed again.")
+    plan.lost = lost
+    store = Store(sidecar.store)
+    store.directory.check_lock = lock.check
+    return store
+
+
+@contextmanager
+def building(
+    lock: StoreLock, layout: Layout, attrs: dict[str, Any], old: Store | None
+) -> Iterator[Store]:
+    """An empty store to fill. If the block ends well, it is renamed into place."""
+    sidecar = lock.sidecar
     lock.check()
     try:
         directory = Directory(sidecar.begin_next_store(), lock.check)
         _describe(directory, layout, attrs, old)
         built = Store(directory.path)
         built.directory = directory
-        lost = np.concatenate([_fill(plan, built, chunk) for chunk in built.chunking])
-        if old:
-            for addition in carried:
-                addition.copy(old, directory)
+        yield built
         built.update()
         if old:
             _copy_all_permissions(old.path, directory.path)
@@ -95,13 +125,7 @@ def build(
         with suppress(RunError):  # Without the lock, the folder is another driver's to clear.
             sidecar.recover(lock.check)
         raise
-    if old and not old.is_current and len(lost):
-        note(f"{len(lost):,} results are damaged or all NaN, and will be computed again.")
-    plan.lost = lost
     sidecar.swap(lock.check)
-    store = Store(sidecar.store)
-    store.directory.check_lock = lock.check
-    return store
 
 
 def _describe(
@@ -120,8 +144,12 @@ def _describe(
     Manifest(revision, attrs, user_attrs.get("", {})).write(directory)
 
 
-def _fill(plan: RunPlan, built: Store, chunk: Chunk) -> Points:
-    """Write a chunk of a new store with all that the old one holds. Returns its lost points."""
+def _fill(plan: RunPlan, built: Store, chunk: Chunk, redone: Counter[str]) -> Points:
+    """Write a chunk of a new store with all that the old one holds. Returns its lost points.
+
+    Counts in `redone` the cells that meet the condition of a redo.
+    """
+    asked = plan.asks(chunk)
     results = Stored.without_values(np.full(chunk.size, Status.UNREQUESTED, np.int8))
     lost = np.zeros(chunk.size, bool)
     if plan.store and plan.stored and plan.stored.holds(chunk).any():
@@ -135,8 +163,12 @@ def _fill(plan: RunPlan, built: Store, chunk: Chunk) -> Points:
             lost[kept[unproven]] = True
         results = built.blank(chunk.size)
         results.copy_in(kept, found)
+        if plan.redo:
+            again = chosen(plan.redo, chunk, results)
+            results.take_back(again & asked)
+            redone.update(asked=int((again & asked).sum()), others=int((again & ~asked).sum()))
     unrequested = results.status == Status.UNREQUESTED.value
-    results.status[unrequested & plan.asked.holds(chunk)] = Status.PENDING
+    results.status[unrequested & asked] = Status.PENDING
     if (results.status != Status.UNREQUESTED.value).any():
         built.write(chunk, results)
     return chunk.start + np.flatnonzero(lost)

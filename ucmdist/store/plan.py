@@ -1,6 +1,7 @@
 """What a sweep asks of a store."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.errors import InputError, option
+from ucmdist.files import located
 from ucmdist.modelling import Status
 from ucmdist.store.create import declared_attrs, lay_out, point_bytes
 from ucmdist.store.layout import LAYOUT, RUN, STATE
 from ucmdist.store.manifest import MANIFEST
 from ucmdist.store.provenance import check_belongs
-from ucmdist.store.sidecar import is_vacant
+from ucmdist.store.redo import chosen, condition_of_run
+from ucmdist.store.sidecar import Sidecar, is_vacant
+from ucmdist.store.state import Stored
 from ucmdist.store.store import Store
 from ucmdist.sweep.build import Sweep
 from ucmdist.sweep.chunks import Chunk, Chunking
 from ucmdist.sweep.earlier import check_rounding
 from ucmdist.sweep.embedding import ABSENT, Embedding
 from ucmdist.sweep.grid import Grid, Points
+from ucmdist.sweep.selection import Selection
 from ucmdist.sweep.union import merge
 
 
@@ -28,13 +33,15 @@ from ucmdist.sweep.union import merge
 class Options:
     retry_failed: bool = False
     accept_changed_source: bool = False
+    redo: str | None = None
 
 
 @dataclass
 class RunPlan:
     """`grid` is the store's grid as it must become; the embeddings place the others in it.
 
-    `lost` are the points, in order, whose results a damaged chunk took with it.
+    `lost` are the points, in order, whose results a damaged chunk took with it. `redo` chooses
+    the results to compute again, until they are marked as pending.
     """
 
     sweep: Sweep
@@ -45,9 +52,11 @@ class RunPlan:
     stored: Embedding | None
     asked: Embedding
     lost: Points = field(default_factory=lambda: np.empty(0, np.int64))
+    redo: Selection | None = None
 
     def __post_init__(self) -> None:
         self.itself = Embedding.identity(self.sweep.model, self.grid)
+        self._where = self.sweep.selection(self.grid)
 
     @classmethod
     def of(cls, sweep: Sweep, path: Path, options: Options) -> "RunPlan":
@@ -55,7 +64,7 @@ class RunPlan:
         model, lengths = sweep.model, sweep.grid.lengths(sweep.model)
         if is_vacant(path):
             whole = Embedding.identity(model, sweep.grid)
-            return cls(sweep, options, None, sweep.grid, lengths, None, whole)
+            return cls(sweep, options, None, sweep.grid, lengths, None, whole)._with_redo(path)
         store = Store(path)
         try:
             check_belongs(store, sweep, options.accept_changed_source)
@@ -68,13 +77,31 @@ class RunPlan:
                 f"Undo the change, or start another store ({option('out', '...')})."
             ) from None
         lengths = {n: max(size, len(store.coordinates.get(n, ()))) for n, size in lengths.items()}
-        return cls(sweep, options, store, union.grid, lengths, union.stored, union.asked)
+        plan = cls(sweep, options, store, union.grid, lengths, union.stored, union.asked)
+        return plan._with_redo(path)
+
+    def _with_redo(self, path: Path) -> "RunPlan":
+        """A redo that changes no result is dropped, so that the store is not rebuilt for it."""
+        if condition := condition_of_run(self.options.redo, self.store):
+            redo = Selection(condition, self.sweep.model, self.grid)
+            chunking = self._new_chunking
+            chunks = list(chunking) if self.store else [chunking[0]]  # One shows any mistake.
+            left_over = condition.text != self.options.redo
+            with located(Sidecar(path).redo) if left_over else nullcontext():
+                if any(
+                    self._redone(redo, each, self._seen_by(redo, each)).any() for each in chunks
+                ):
+                    self.redo = redo
+        return self
+
+    def _redone(self, redo: Selection, chunk: Chunk, results: Stored) -> NDArray[np.bool_]:
+        return chosen(redo, chunk, results) & self.asks(chunk)
 
     @property
     def needs_building(self) -> bool:
-        """Whether the store lacks any of the sweep's coordinates, outputs or attributes."""
+        """For a redo, or for coordinates, outputs or attributes that the store lacks."""
         store, model = self.store, self.sweep.model
-        if store is None:
+        if store is None or self.redo:
             return True
         old, new = store.grid, self.grid
         return (
@@ -90,6 +117,10 @@ class RunPlan:
     def chunking(self) -> Chunking:
         if self.store and not self.needs_building:
             return self.store.chunking
+        return self._new_chunking
+
+    @property
+    def _new_chunking(self) -> Chunking:
         return Chunking.fit(self.grid.shape, point_bytes(self.sweep.model, self.lengths))
 
     @property
@@ -100,8 +131,14 @@ class RunPlan:
         copies = len(LAYOUT.keys) + len(MANIFEST.keys)
         return 1 + len(layout.documents) + len(layout.coordinates) + copies + chunks
 
-    def wanted(self, chunk: Chunk) -> NDArray[np.bool_]:
+    def asks(self, chunk: Chunk) -> NDArray[np.bool_]:
+        """The cells of a chunk that the sweep asks for: those of its grid that meet `where`."""
         mask = self.asked.holds(chunk)
+        return mask & self._where.holds(chunk) if self._where and mask.any() else mask
+
+    def wanted(self, chunk: Chunk) -> NDArray[np.bool_]:
+        """Those that it asks for, and those whose results were lost."""
+        mask = self.asks(chunk)
         first, end = np.searchsorted(self.lost, [chunk.start, chunk.start + chunk.size])
         mask[self.lost[first:end] - chunk.start] = True
         return mask
@@ -127,14 +164,26 @@ class RunPlan:
                 yield chunk, self.store.statuses(chunk)
             return
         for chunk in self.chunking:
-            status = np.full(chunk.size, Status.UNREQUESTED, np.int8)
-            if self.store and self.stored:
-                source = self.stored.locate(chunk)
-                kept = np.flatnonzero(source != ABSENT)
-                for old, rows in self.store.chunking.group(source[kept]):
-                    stored = self.store.statuses(old)
-                    status[kept[rows]] = stored[source[kept[rows]] - old.start]
-            yield chunk, status
+            results = self._seen_by(self.redo, chunk)
+            if self.redo:
+                results.take_back(self._redone(self.redo, chunk, results))
+            yield chunk, results.status
+
+    def _seen_by(self, redo: Selection | None, chunk: Chunk) -> Stored:
+        """What the store holds of a chunk of the new grid, with the outputs that `redo` names."""
+        results = Stored.without_values(np.full(chunk.size, Status.UNREQUESTED, np.int8))
+        for name, output in self.sweep.model.outputs.items():
+            if redo and name in redo.condition.names:
+                shape = (chunk.size, *(self.lengths[dim.name] for dim in output.dims))
+                results.values[name] = np.full(shape, np.nan)
+        if self.store and self.stored:
+            source = self.stored.locate(chunk)
+            kept = np.flatnonzero(source != ABSENT)
+            for old, rows in self.store.chunking.group(source[kept]):
+                found = self.store.read(old) if results.values else self.store.inspect(old).points
+                found.values = {n: v for n, v in found.values.items() if n in results.values}
+                results.copy_in(kept[rows], found[source[kept[rows]] - old.start])
+        return results
 
     def counts(self) -> dict[Status, int]:
         """How many of the cells that the sweep asks for have each status."""

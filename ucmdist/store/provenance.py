@@ -18,6 +18,7 @@ from ucmdist.modelling.origin import Origin
 from ucmdist.modelling.paths import WrittenFiles
 from ucmdist.modelling.streams import Seeding
 from ucmdist.store.inputs import Inputs
+from ucmdist.store.scopes import parameters_text
 from ucmdist.store.store import Store
 from ucmdist.sweep.build import Sweep
 from ucmdist.version import __version__
@@ -25,14 +26,25 @@ from ucmdist.version import __version__
 _PACKAGES = ("numpy", "numba", "scipy", "dask", "distributed", "zarr")
 _LONGEST_LIST = 1000
 _NAMES_SHOWN = 4
+WITHOUT = "without_outputs"
+"""In an entry of `runs`: the outputs that were added after that run."""
 
 
 def source_changes(store: Store, sweep: Sweep) -> list[str]:
     """The parts of a user's code and data that differ from those which made the store's results."""
-    return _code_changes(store, sweep.spec.origin) + _current_inputs(store, sweep.spec.origin)[1]
+    return _code_changes(store, sweep) + _current_inputs(store, sweep.spec.origin)[1]
 
 
-def _code_changes(store: Store, origin: Origin) -> list[str]:
+def _code_changes(store: Store, sweep: Sweep) -> list[str]:
+    added = [f"the new output {name}" for name in _added_outputs(store, sweep.model)]
+    return _changed_parts(store, sweep.spec.origin) + added
+
+
+def _added_outputs(store: Store, model: Model) -> list[str]:
+    return [name for name in model.outputs if name not in store.outputs]
+
+
+def _changed_parts(store: Store, origin: Origin) -> list[str]:
     old, inputs = store.record("model_fingerprint"), _stored_inputs(store)
     if inputs is None:
         new = origin.format_1_fingerprint()
@@ -79,18 +91,23 @@ def check_belongs(store: Store, sweep: Sweep, accept_source: bool) -> None:
             "For more statistics, keep the seed and raise `samples`."
         )
     outputs = {name: [dim.name for dim in out.dims] for name, out in model.outputs.items()}
-    if outputs != store.outputs:
+    if any(outputs.get(output) != dims for output, dims in store.outputs.items()):
         raise InputError(
-            f"the outputs of {name} have changed; the store has {list(store.outputs)}."
+            f"the outputs of {name} have changed; the store has {list(store.outputs)}. "
+            "An edit may add outputs, but not remove or reshape them."
         )
-    for dim in model.dimensions.values():
+    stored_dims = {dim for dims in store.outputs.values() for dim in dims}
+    for new in [*_added_outputs(store, model), *(model.dimensions.keys() - stored_dims)]:
+        if new in store.coordinates:
+            raise InputError(f"{new} is a coordinate of the store. Choose another name.")
+    for dim in (each for each in model.dimensions.values() if each.name in stored_dims):
         stored = store.coordinates[dim.name]
         resized = isinstance(dim.values, int) and dim.values != len(stored)
         if resized or not np.array_equal(dim.coordinate(len(stored)), stored):
             raise InputError(f"the dimension {dim.name} of {name} has changed.")
     if accept_source:
         return
-    code = _code_changes(store, sweep.spec.origin)
+    code = _code_changes(store, sweep)
     _, data = _current_inputs(store, sweep.spec.origin)
     if code or data:
         raise InputError(
@@ -145,23 +162,19 @@ def _keyed_names(parameter: Parameter, model: Model, store: Store) -> list[str]:
 
 
 def attributes(
-    sweep: Sweep, store: Store | None, where: str, accept_source: bool = False
+    sweep: Sweep, store: Store | None, where: str, accept_source: bool, redo: str | None
 ) -> dict[str, Any]:
     """The store's attributes with this run added. Nested ones are JSON text, for netCDF's sake.
 
     The sweep has passed `check_belongs`, so whatever still differs has been accepted.
     """
     origin, runs = sweep.spec.origin, store.record("runs") if store else []
-    code = _code_changes(store, origin) if store else []
+    code = _code_changes(store, sweep) if store else []
     inputs, data = _current_inputs(store, origin)
     document = _abridged(sweep.spec.document.model_dump(exclude_defaults=True))
-    run: dict[str, Any] = {
-        "time": datetime.now(UTC).isoformat(timespec="seconds"),
-        "host": socket.gethostname(),
-        "cluster": where,
-        "versions": {"ucmdist": __version__, "python": platform.python_version()}
-        | {package: metadata.version(package) for package in _PACKAGES},
-    }
+    run = run_entry(where) | ({"redo": redo} if redo else {})
+    if store and (added := _added_outputs(store, sweep.model)):
+        runs = [each | {WITHOUT: [*each.get(WITHOUT, []), *added]} for each in runs]
     if store is None or store.record("sweep") != document:
         run["sweep"] = document
     if store and (code or data):
@@ -183,10 +196,22 @@ def attributes(
         "model_fingerprint": json.dumps(origin.fingerprint),
         "model_source": json.dumps(origin.listing),
         "model_inputs": inputs.text(),
+        "model_parameters": parameters_text(sweep.model),
         "added_parameters": json.dumps(seeding(sweep, store).added),
         "seed": sweep.seed,
         "sweep": json.dumps(document),
         "runs": json.dumps([*runs, run]),
+    }
+
+
+def run_entry(where: str) -> dict[str, Any]:
+    """What every entry of the attribute `runs` starts with."""
+    return {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "host": socket.gethostname(),
+        "cluster": where,
+        "versions": {"ucmdist": __version__, "python": platform.python_version()}
+        | {package: metadata.version(package) for package in _PACKAGES},
     }
 
 

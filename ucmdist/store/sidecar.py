@@ -45,6 +45,11 @@ class Sidecar:
         return self.folder / "order.json"
 
     @property
+    def redo(self) -> Path:
+        """The condition of a redo, until its points are marked as pending."""
+        return self.folder / "redo.json"
+
+    @property
     def next_store(self) -> Path:
         return self.folder / "next"
 

@@ -15,6 +15,7 @@ from ucmdist.modelling import Model, Parameter
 from ucmdist.modelling.arguments import blank
 from ucmdist.sweep.cases import parse_cases
 from ucmdist.sweep.columns import is_kept, no_parameter, parameter_names
+from ucmdist.sweep.condition import Condition
 from ucmdist.sweep.grid import Grid
 from ucmdist.sweep.labels import check_label_name, label_column
 from ucmdist.sweep.limits import (
@@ -26,8 +27,9 @@ from ucmdist.sweep.limits import (
     check_table,
 )
 from ucmdist.sweep.ranges import Range
+from ucmdist.sweep.selection import Selection
 from ucmdist.sweep.spec import Document, SweepSpec
-from ucmdist.sweep.values import check_integers_survive, distinct, typed
+from ucmdist.sweep.values import BY_NAME, check_integers_survive, distinct, typed
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,21 @@ class Sweep:
     @property
     def seed(self) -> int:
         return self.spec.document.seed
+
+    def selection(self, grid: Grid) -> Selection | None:
+        """The sweep's `where`, on its own grid or on one that contains it."""
+        document = self.spec.document
+        if document.where is None:
+            return None
+        return Selection(Condition(document.where), self.model, grid, document.samples)
+
+    def first_point(self) -> int:
+        """The number of the first point that the sweep asks for."""
+        with located("where"):
+            selection = self.selection(self.grid)
+            if (first := selection.first() if selection else 0) is None:
+                raise InputError("no point of the grid meets it.")
+        return first
 
     def with_samples(self) -> "Sweep":
         """The sweep with the axis `sample`, for a model that has turned out to draw."""
@@ -65,8 +82,9 @@ def open_sweep(spec: SweepSpec) -> Iterator[Sweep]:
     with ExitStack() as stack:
         with located(spec.label):
             model = stack.enter_context(spec.origin.loaded())
-            grid = build_grid(spec, model)
-        yield Sweep(spec, model, grid)
+            sweep = Sweep(spec, model, build_grid(spec, model))
+            sweep.first_point()  # Refuses a bad `where` before anything is written.
+        yield sweep
 
 
 def build_grid(spec: SweepSpec, model: Model) -> Grid:
@@ -126,6 +144,10 @@ def _setting(model: Model, name: str, value: Any) -> tuple[Any, int]:
     parameter = _parameter(model, name)
     with located(name):
         if isinstance(value, dict):
+            if value and not value.keys() & Range.model_fields:
+                raise InputError(
+                    f"a table must be a range: start, stop, and num or step. {BY_NAME}"
+                )
             value = validated(Range, value)
             if not (whole := _is_whole(parameter, value)):
                 check_integers_survive(parameter, [value.start, value.stop])

@@ -13,6 +13,7 @@ _NOISE = 4 * math.ulp(1.0)  # The relative error of a few operations.
 _POWER_NOISE = 16 * _NOISE  # That of a power, as in `geomspace`.
 _TYPED_DIGITS = 15  # A float that needs more digits than this was computed, not typed.
 _COPIED_DIGITS = 10  # A rounded value has at least so many digits, but for 1 in 1,000.
+_UNDER_HALF = 0.499  # Of the last digit, by a margin for the noise of scaling.
 
 
 def rounded(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -23,9 +24,17 @@ def rounded(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
         power = _EXACT_POWERS[np.where(exact, places, 0).astype(int)]
         scaled = numbers * power
         result = np.rint(scaled) / power
-        doubtful = ~exact | (np.abs(scaled - np.rint(scaled)) > 0.499)
+        doubtful = ~exact | (np.abs(scaled - np.rint(scaled)) > _UNDER_HALF)
     result[doubtful] = np.fromiter((_to_digits(x, DIGITS) for x in numbers[doubtful]), float)
     return result + 0.0  # Makes −0.0 into 0.0.
+
+
+def uncertainty(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How far `rounded` may have moved each. One with few digits, such as 0.3, is exact."""
+    with np.errstate(all="ignore"):
+        last_digit = 10.0 ** (np.floor(np.log10(np.abs(numbers))) + 1 - DIGITS)
+        was_rounded = np.rint(numbers / last_digit) % 10 ** (DIGITS + 1 - _COPIED_DIGITS) > 0
+    return np.where(was_rounded, _UNDER_HALF * last_digit, 0.0)
 
 
 def check_apart(numbers: NDArray[np.float64]) -> None:

@@ -27,6 +27,8 @@ class Document(BaseModel):
     samples: Annotated[Whole, Field(ge=1, le=LONGEST_AXIS)] = 1
     cases: str | list[dict[str, Any]] | None = None
     labels: list[str] = []
+    where: str | None = None
+    outputs: list[str] | None = None
     timeout: Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)] | None = None
     parameters: dict[str, Any] = {}
 
@@ -47,7 +49,7 @@ class SweepSpec:
         with located(label):
             document = _document(read_toml(path) if path else cast("Mapping[str, Any]", sweep))
             with located("model"):
-                origin = find_origin(document.model, folder)
+                origin = find_origin(document.model, folder, document.outputs)
             case_text = ""
             if isinstance(document.cases, str):
                 with located(document.cases):

@@ -28,8 +28,11 @@ class Union:
     asked: Embedding
 
 
-def merge(model: Model, stored: Grid, asked: Grid) -> Union:
-    """The smallest grid that holds both. Raises InputError if their results cannot be mixed."""
+def merge(model: Model, stored: Grid, asked: Grid, widen: bool = False) -> Union:
+    """The smallest grid that holds both. Raises InputError if their results cannot be mixed.
+
+    A stored fixed value that `asked` lacks is taken for a mistake. With `widen` it joins an axis.
+    """
     stored, asked = _with_sample(stored, asked), _with_sample(asked, stored)
     stored, asked = _spelled_out(model, stored, asked), _spelled_out(model, asked, stored)
     columns = {**stored.cases, **asked.cases}
@@ -37,14 +40,14 @@ def merge(model: Model, stored: Grid, asked: Grid) -> Union:
     fixed: dict[str, NDArray[Any]] = {}
     for name in {**stored.parameters, **asked.parameters}:
         if name not in columns:
-            values = _merged_values(model, name, stored, asked)
+            values = _merged_values(model, name, stored, asked, widen)
             (axes if values.ndim else fixed)[name] = values
 
     check_shape(model, {name: len(values) for name, values in axes.items()})
     cases, case_positions = _merged_cases(model, stored, asked, Grid(axes, fixed))
     if cases:
         axes["case"] = np.arange(len(case_positions[0]))
-    order = [name for name in {**stored.axes, **asked.axes} if name in axes]
+    order = [name for name in {**stored.axes, **asked.axes, **axes} if name in axes]
     grid = Grid(
         {name: axes[name] for name in order},
         fixed,
@@ -131,7 +134,7 @@ def _values_in_use(model: Model, name: str, grid: Grid) -> NDArray[Any] | None:
     return grid.parameters[name]
 
 
-def _merged_values(model: Model, name: str, stored: Grid, asked: Grid) -> NDArray[Any]:
+def _merged_values(model: Model, name: str, stored: Grid, asked: Grid, widen: bool) -> NDArray[Any]:
     old, new = (_values_in_use(model, name, grid) for grid in (stored, asked))
     if new is None:
         return {**asked.parameters, **stored.parameters}[name]
@@ -139,6 +142,8 @@ def _merged_values(model: Model, name: str, stored: Grid, asked: Grid) -> NDArra
         return new
     both = _joined(name, old, new)
     if old.ndim == 0 and old not in new:
+        if widen:
+            return distinct(both)
         listed = shown(distinct(both))
         raise InputError(
             f"{name} is {shown(old)} in the store and {shown(new)} in the sweep. "

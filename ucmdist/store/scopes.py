@@ -1,0 +1,70 @@
+"""What a store keeps of a model's parameters, so that stores can be merged without the model."""
+
+import inspect
+import json
+from dataclasses import asdict
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ucmdist.modelling import Dimension, Family, Model, Output, Parameter
+from ucmdist.modelling.registry import installed_model, installed_names
+from ucmdist.store.store import Store
+
+_KINDS = {kind.__name__: kind for kind in (float, int, bool, str)}
+
+
+def parameters_text(model: Model) -> str:
+    """The attribute `model_parameters`: the type of each, and where it has an effect."""
+    described = {
+        name: {
+            "kind": each.kind and each.kind.__name__,
+            "only_when": {other: np.asarray(at).tolist() for other, at in each.only_when.items()},
+            "family": each.family and asdict(each.family),
+        }
+        for name, each in model.parameters.items()
+    }
+    return json.dumps(described)
+
+
+def stand_in(store: Store) -> Model:
+    """A model with the store's parameters and outputs, which cannot be called."""
+    dimensions = {name: Dimension(name, values) for name, values in store.coordinates.items()}
+    return Model(
+        function=_never,
+        signature=inspect.Signature(),
+        name=store.attrs["model"],
+        description="",
+        version=store.attrs["model_version"],
+        parameters=_parameters(store),
+        outputs={
+            name: Output(name, dims=[dimensions[dim] for dim in dims])
+            for name, dims in store.outputs.items()
+        },
+        vectorized=False,
+        disorder=(),
+        cost=None,
+        memory=None,
+        files=(),
+    )
+
+
+def _parameters(store: Store) -> dict[str, Parameter]:
+    if "model_parameters" in store.attrs:
+        return {
+            name: _parameter(name, **each)
+            for name, each in store.record("model_parameters").items()
+        }
+    if store.attrs["model"] in installed_names():  # Format 1 does not describe the parameters.
+        return dict(installed_model(store.attrs["model"]).parameters)
+    return {name: Parameter(name) for name in store.grid.parameters if name != "sample"}
+
+
+def _parameter(name: str, kind: str, only_when: dict[str, Any], family: Any) -> Parameter:
+    return Parameter(
+        name, _KINDS.get(kind), only_when=only_when, family=family and Family(**family)
+    )
+
+
+def _never() -> NoReturn:
+    raise TypeError("A store holds no code to run.")
