@@ -294,3 +294,20 @@ def test_a_job_that_slurm_puts_on_hold_is_replaced(slurm, start):
     slurm("scontrol", "requeuehold", "State=SpecialExit", *slurm.jobs("running"))
     assert driver.wait(120) == 0, output()
     assert slurm.jobs("all", "%T") == ["CANCELLED"] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("directive", ["--nodelist=n2", "--exclude=n[1,3-4]"])
+def test_where_there_is_no_second_node_a_point_is_blamed_without_one(slurm, directive):
+    sweep = toy("fragile", {"a": span(10), "how": "raise"})
+    prepare(sweep, jobs=1, job_extra_directives=[directive])
+    cli(*RUN, status=1, timeout=60)
+    assert np.flatnonzero(load("s").status != 1).tolist() == [7]
+
+
+@pytest.mark.slow
+def test_a_model_that_fails_on_every_node_stops_the_run_with_the_cause(slurm):
+    prepare(toy("fragile", {"a": span(10**6), "how": "raise", "bad_from": 0, "bad_to": 10**6}))
+    said = cli(*RUN, status=1, timeout=120).splitlines()[-1]
+    assert "Stopped early" in said
+    assert "no</b> good" in said

@@ -10,7 +10,7 @@ from ucmdist.cluster.slurm.commands import SlurmError, call, patiently
 from ucmdist.cluster.slurm.jobs import StoreJobs
 from ucmdist.cluster.slurm.pool import SlurmCluster
 from ucmdist.cluster.slurm.profile import Profile
-from ucmdist.cluster.slurm.queue import Job, ask_squeue, cancel, number_of
+from ucmdist.cluster.slurm.queue import Job, ask_squeue, cancel, job_lives, number_of
 from ucmdist.cluster.slurm.scripts import driver_job
 from ucmdist.cluster.slurm.submitted import SubmittedRun
 from ucmdist.cluster.slurm.worker import STAND_IN
@@ -20,6 +20,7 @@ from ucmdist.engine.run import counts_text, run
 from ucmdist.errors import RunError
 from ucmdist.exits import as_program
 from ucmdist.modelling import Status
+from ucmdist.store.lock import owners
 from ucmdist.store.plan import Options
 from ucmdist.store.sidecar import Sidecar
 from ucmdist.sweep.build import open_sweep
@@ -46,8 +47,9 @@ def drive(store: Path, stand_in: bool) -> int:
                 display.note("The walltime is nearly over. Queueing the next driver.")
                 _queue_successor(own, submitted.profile, jobs)
             return 0
-    # What a predecessor has left, or the driver that this one stands in for.
-    jobs.clear(drivers=True, but=own.id)
+    if not any(owner.is_alive(job_lives) for owner in owners(sidecar)):
+        # What a predecessor has left, or the driver that this one stands in for.
+        jobs.clear(drivers=True, but=own.id)
     sidecar.order.unlink(missing_ok=True)
     if stand_in:
         cancel([own.id])

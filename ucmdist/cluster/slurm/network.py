@@ -6,6 +6,7 @@ import socket
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import psutil
@@ -35,8 +36,7 @@ def listen_options(profile: Profile, note: Callable[[str], None]) -> dict[str, A
 
 def address_towards(selection: Sequence[str]) -> str:
     """This host's address on the way to the nodes that `selection` picks in sinfo."""
-    nodes = patiently(lambda: call(["sinfo", "--noheader", "--Node", *selection, "--format=%o"]))
-    names = sorted(set(nodes.split()))
+    names = _node_addresses(selection)
     to_nodes = _sources(names[:: max(1, len(names) // _NODES_ASKED)])
     # A route through a gateway may be just the default one, which leads out of the site.
     candidates = [address for address, direct in to_nodes if direct]
@@ -48,6 +48,16 @@ def address_towards(selection: Sequence[str]) -> str:
     # On a node, its own name may lead to loopback.
     outward = [address for address in candidates if not address.startswith("127.")]
     return Counter(outward or candidates).most_common(1)[0][0]
+
+
+def _node_addresses(selection: Sequence[str]) -> list[str]:
+    """Empty where the site keeps sinfo from its users."""
+    ask = partial(call, ["sinfo", "--noheader", "--Node", *selection, "--format=%o"])
+    try:
+        answer = ask()
+    except SlurmError as error:
+        answer = patiently(ask) if error.passing else ""
+    return sorted(set(answer.split()))
 
 
 def _sources(hosts: Iterable[str]) -> list[tuple[str, bool]]:
