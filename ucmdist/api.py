@@ -3,7 +3,9 @@
 import importlib.util
 import os
 import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,7 @@ from ucmdist.engine.progress import Display
 from ucmdist.errors import InputError
 from ucmdist.modelling import Status
 from ucmdist.store import open_dataset
+from ucmdist.store.merging import merge_stores
 from ucmdist.store.plan import Options
 from ucmdist.store.sidecar import store_path
 from ucmdist.store.store import Store
@@ -116,7 +119,39 @@ def run(
         causes = summarise(Store(run_spec.store)).failures
         words = f"{failed:,} points failed; retry_failed=True computes them again."
         warnings.warn(f"{words} Most often: {causes[0].cause.message}", stacklevel=2)
-    dataset = open_dataset(run_spec.store)
+    return _loaded(run_spec.store)
+
+
+def merge(*stores: PathLike | Iterable[PathLike], out: PathLike) -> "xarray.Dataset":
+    """Join stores of one model, source and seed into a new one. They are only read.
+
+    Args:
+        stores: Two or more, or a list of them. Where they agree to rounding, the first counts.
+        out: The new store, which must not exist.
+
+    Returns:
+        The new store: in memory up to 256 MB, and lazy beyond.
+
+    Raises:
+        InputError: The stores do not fit together, or disagree at some point. Nothing was written.
+        RunError: The disk failed, or a store grew meanwhile. Nothing was written.
+    """
+    lists = ([each] if isinstance(each, str | os.PathLike) else each for each in stores)
+    notes: list[str] = []
+    merged = write_union(chain.from_iterable(lists), out, notes.append)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return _loaded(merged)
+
+
+def write_union(stores: Iterable[PathLike], out: PathLike, note: Callable[[str], None]) -> Path:
+    path = store_path(out)
+    merge_stores([store_path(store) for store in stores], path, own_allocation(), note)
+    return path
+
+
+def _loaded(store: Path) -> "xarray.Dataset":
+    dataset = open_dataset(store)
     return dataset.load(scheduler="synchronous") if dataset.nbytes <= _LOADED_BYTES else dataset
 
 

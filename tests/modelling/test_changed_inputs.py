@@ -429,6 +429,8 @@ def test_the_same_name_in_another_working_folder_is_compared(run, folder, monkey
     with pytest.raises((InputError, RunError), match=r"J\.txt"):
         run(sweep(2, model="../sim.py:f"), "../store.zarr")
     assert np.nanmax(load("../store.zarr").y) == 1
+    found = run(sweep(2, model="../sim.py:f"), "../store.zarr", accept_changed_source=True)
+    assert found.y.values.tolist() == [1, 2000]
 
 
 def test_each_run_names_its_source_and_an_accepted_change(run):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ucmdist.cli import analysis, catalogue, report, running, watching
+from ucmdist.cli import analysis, catalogue, merging, report, running, watching
 from ucmdist.exits import as_program
 from ucmdist.version import __version__
 
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 for command in (
     *(running.run, running.submit, watching.status, watching.cancel, running.replay, running.check),
+    merging.merge,
     *(analysis.contours, analysis.classes, analysis.export),
     report.report,
     *(catalogue.models, catalogue.examples),

@@ -125,6 +125,17 @@ class Inputs:
             (self.files if visible or name in self.files else self.elsewhere)[name] = str(known)
         return changed
 
+    def conflicts(self, other: "Inputs") -> list[str]:
+        """The files that another store's record has in another state, wherever its project lies."""
+        other = other.moved(self.folders)
+        ours, theirs = self.elsewhere | self.files, other.elsewhere | other.files
+        return [
+            path
+            for name in sorted(ours.keys() & theirs.keys())
+            for path in self._differences(name, ours[name], theirs[name])
+            if path in other._differences(name, ours[name], theirs[name])
+        ]
+
     def shown(self, names: Iterable[str]) -> list[str]:
         """As a user would type them."""
         here = f"{self.folders[-1]}/"

@@ -45,7 +45,7 @@ def _added_outputs(store: Store, model: Model) -> list[str]:
 
 
 def _changed_parts(store: Store, origin: Origin) -> list[str]:
-    old, inputs = store.record("model_fingerprint"), _stored_inputs(store)
+    old, inputs = store.record("model_fingerprint"), stored_inputs(store)
     if inputs is None:
         new = origin.format_1_fingerprint()
         return [part for part in old | new if new.get(part) not in (old.get(part, ""), UNKNOWN)]
@@ -59,7 +59,7 @@ def _folders(origin: Origin) -> list[str]:
     return [origin.folder, origin.working_folder]
 
 
-def _stored_inputs(store: Store | None) -> Inputs | None:
+def stored_inputs(store: Store | None) -> Inputs | None:
     """None for a store that was last run in format 1."""
     text = store.attrs.get("model_inputs") if store else None
     return Inputs.parse(store.path, text) if store and text else None
@@ -68,17 +68,21 @@ def _stored_inputs(store: Store | None) -> Inputs | None:
 def _current_inputs(store: Store | None, origin: Origin) -> tuple[Inputs, list[str]]:
     """The store's record with every file as it is now, and the names of those that differ."""
     folders = _folders(origin)
-    stored = _stored_inputs(store)
+    stored = stored_inputs(store)
     inputs = stored.moved(folders) if stored else Inputs(store.path if store else None, folders)
     inputs.declared = origin.declared
     changed = inputs.refresh() + inputs.add(origin.inputs | origin.cached)
     return inputs, inputs.shown(changed)
 
 
+def same_model(one: str, other: str) -> bool:
+    """A user's file may move. It is its function and its code that must stay the same."""
+    return one.rpartition(":")[1:] == other.rpartition(":")[1:]
+
+
 def check_belongs(store: Store, sweep: Sweep, accept_source: bool) -> None:
     model, attrs, name = sweep.model, store.attrs, sweep.spec.origin.name
-    # A user's file may move. It is its function and its code that must stay the same.
-    if attrs["model"].rpartition(":")[1:] != name.rpartition(":")[1:]:
+    if not same_model(attrs["model"], name):
         raise InputError(f"the model is {attrs['model']} in the store and {name} in the sweep.")
     if attrs["model_version"] != model.version:
         raise InputError(
@@ -111,13 +115,13 @@ def check_belongs(store: Store, sweep: Sweep, accept_source: bool) -> None:
     _, data = _current_inputs(store, sweep.spec.origin)
     if code or data:
         raise InputError(
-            f"the {'source' if code else 'input'} of {name} has changed ({_some(code + data)}). "
+            f"the {'source' if code else 'input'} of {name} has changed ({some(code + data)}). "
             f"If the stored results still hold, add {option('accept_changed_source')}, "
             "which the store records."
         )
 
 
-def _some(names: list[str]) -> str:
+def some(names: list[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
@@ -128,12 +132,12 @@ def add_dependencies(store: Store, dependencies: Mapping[str, str]) -> None:
     Raises:
         RunError: A file is not as it was for the store's other results.
     """
-    if not dependencies or (inputs := _stored_inputs(store)) is None:
+    if not dependencies or (inputs := stored_inputs(store)) is None:
         return
     if changed := inputs.shown(inputs.add(dependencies)):
         raise RunError(
             f"The model's input has changed during the run, or is not the same for every worker "
-            f"({_some(changed)}). No result from the changed input was stored. Undo the change, "
+            f"({some(changed)}). No result from the changed input was stored. Undo the change, "
             f"start another store, or add {option('accept_changed_source')}."
         )
     if (text := inputs.text()) != store.attrs["model_inputs"]:

@@ -1,0 +1,81 @@
+"""Compare the results that two stores hold for the same points."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.errors import InputError
+from ucmdist.modelling import Status
+from ucmdist.store.state import Stored, is_done
+from ucmdist.store.summary import point_text
+from ucmdist.sweep.grid import Grid, Points
+
+_ROUNDING = 1e-9
+"""The relative difference that another processor or library may cause in a long calculation."""
+_LARGEST_COUNT = 1e13  # Larger floats are too often whole by chance.
+_POINTS_NAMED = 20
+
+
+@dataclass
+class Side:
+    """Some results, the store that each is from, and for each output where it was computed."""
+
+    results: Stored
+    store: NDArray[np.intp]
+    computed: dict[str, NDArray[np.bool_]]
+
+
+@dataclass
+class Disagreements:
+    """Counts the cells at which stores disagree, and describes the first few."""
+
+    grid: Grid
+    stores: list[Path]
+    count: int = 0
+    lines: list[str] = field(default_factory=list)
+
+    def compare(self, points: Points, one: Side, other: Side) -> NDArray[np.bool_]:
+        """Where the sides disagree. A failure may be an accident, and so contradicts nothing."""
+        statuses = one.results.status, other.results.status
+        found = (is_done(statuses[0]) & (statuses[1] == Status.INVALID.value)) | (
+            is_done(statuses[1]) & (statuses[0] == Status.INVALID.value)
+        )
+        differing = {}
+        for name, values in one.results.values.items():
+            if (both := one.computed[name] & other.computed[name]).any():
+                apart = _apart(values, other.results.values[name]).reshape(len(points), -1)
+                differing[name] = apart & both[:, None]
+                found |= differing[name].any(axis=1)
+        for row in np.flatnonzero(found)[: _POINTS_NAMED - len(self.lines)].tolist():
+            first, second = (self._words(side, row, differing) for side in (one, other))
+            self.lines.append(f"{point_text(self.grid.point(points[row]))}: {first}, but {second}")
+        return found
+
+    def raise_if_any(self) -> None:
+        if self.count:
+            more = ["…"] if self.count > len(self.lines) else []
+            raise InputError(
+                "\n  ".join([f"The stores disagree at {self.count:,} points:", *self.lines, *more])
+                + "\nNothing was written. Redo those points in the store that is wrong."
+            )
+
+    def _words(self, side: Side, row: int, differing: Mapping[str, NDArray[np.bool_]]) -> str:
+        store = self.stores[side.store[row]]
+        for name, apart in differing.items():
+            if apart[row].any():
+                values, place = side.results.values[name][row], int(apart[row].argmax())
+                index = list(map(int, np.unravel_index(place, values.shape))) or ""
+                return f"{name}{index} = {values.ravel()[place].item()!r} in {store}"
+        return f"{Status(side.results.status[row]).name.lower()} in {store}"
+
+
+def _apart(one: NDArray[Any], other: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whole numbers are exact, so two counts that differ at all are apart."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        close = np.abs(one - other) <= _ROUNDING * np.minimum(np.abs(one), np.abs(other))
+    counts = (one == np.rint(one)) & (other == np.rint(other)) & (np.abs(one) < _LARGEST_COUNT)
+    return (one != other) & (~close | counts) & ~(np.isnan(one) & np.isnan(other))

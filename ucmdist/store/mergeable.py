@@ -1,0 +1,104 @@
+"""Whether stores were made alike, and what their union remembers of how."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ucmdist.errors import InputError, option
+from ucmdist.store.inputs import Inputs
+from ucmdist.store.provenance import run_entry, same_model, some, stored_inputs
+from ucmdist.store.store import Store
+from ucmdist.sweep.refinement.pilots import PILOTS
+
+
+def check_mergeable(one: Store, other: Store) -> None:
+    """Raises InputError unless the same point means the same computation in both."""
+    for what, key in (("model", "model"), ("model's version", "model_version"), ("seed", "seed")):
+        first, second = one.attrs[key], other.attrs[key]
+        if not (same_model(first, second) if key == "model" else first == second):
+            raise InputError(f"the {what} is {first} in one and {second} in the other.")
+    code, data = _code_differences(one, other), _data_differences(one, other)
+    if code or data or one.outputs != other.outputs:
+        parts = some(code + data) or "the outputs"
+        raise InputError(
+            f"the model's {'input' if data and not code else 'source'} differs ({parts}). If the "
+            "results of one hold for the other's source and input, first run its sweep with those "
+            f"and {option('accept_changed_source')}."
+        )
+    added = [_added(store) for store in (one, other)]
+    differing = [name for name in added[0] | added[1] if added[0].get(name) != added[1].get(name)]
+    if differing and (_draws(one) or _draws(other)):
+        raise InputError(
+            f"their random streams differ, since an edit has added {some(differing)} to only one, "
+            "or with another default."
+        )
+
+
+def merged_attributes(stores: Sequence[Store]) -> dict[str, Any]:
+    """The runs of all stores follow each other, and the merge is the last."""
+    # Only a store of the present format knows the files that its model has read.
+    first = next((store for store in stores if stored_inputs(store)), stores[0])
+    runs = [{"store": str(store.path)} | run for store in stores for run in store.record("runs")]
+    merge = run_entry("merge") | {"merged": [str(store.path) for store in stores]}
+    if source := first.record("runs")[-1].get("source"):
+        merge["source"] = source
+    attrs = first.manifest.attrs | {
+        "sweep": stores[-1].attrs["sweep"],
+        "runs": json.dumps([*runs, merge]),
+        "causes": "[]",
+        "added_parameters": json.dumps(
+            {name: value for store in reversed(stores) for name, value in _added(store).items()}
+        ),
+    }
+    draws = [store.attrs.get("model_draws") for store in stores]
+    if any(draws):
+        attrs["model_draws"] = 1
+    elif None in draws:  # Format 1 does not say.
+        attrs.pop("model_draws", None)
+    if any(store.attrs.get(PILOTS) for store in stores):
+        attrs[PILOTS] = 1
+    if inputs := stored_inputs(first):
+        for other in filter(None, map(stored_inputs, stores)):
+            inputs = _joined(inputs, other.moved(inputs.folders))
+        attrs["model_inputs"] = inputs.text()
+    return attrs
+
+
+def _code_differences(one: Store, other: Store) -> list[str]:
+    """A part that is a path may lie elsewhere in a colleague's copy of the project."""
+    first, second = one.record("model_fingerprint"), other.record("model_fingerprint")
+    here, there = stored_inputs(one), stored_inputs(other)
+
+    def spellings(state: str) -> list[str]:
+        return there.places(state, here.folders) if here and there else [state]
+
+    return [
+        part for part in first | second if first.get(part) not in spellings(second.get(part, ""))
+    ]
+
+
+def _data_differences(one: Store, other: Store) -> list[str]:
+    here, there = stored_inputs(one), stored_inputs(other)
+    return here.shown(here.conflicts(there)) if here and there else []
+
+
+def _joined(inputs: Inputs, other: Inputs) -> Inputs:
+    known = inputs.elsewhere | inputs.files
+    for path, many in other.written:
+        inputs.written.add(path, many)
+    return replace(
+        inputs,
+        files={name: state for name, state in other.files.items() if name not in known}
+        | inputs.files,
+        elsewhere={name: state for name, state in other.elsewhere.items() if name not in known}
+        | inputs.elsewhere,
+    )
+
+
+def _added(store: Store) -> dict[str, Any]:
+    return json.loads(store.attrs.get("added_parameters", "{}"))
+
+
+def _draws(store: Store) -> bool:
+    return "sample" in store.grid.axes or bool(store.attrs.get("model_draws"))

@@ -1,0 +1,172 @@
+"""Join stores into a new one, a chunk at a time. The inputs are only read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, combinations
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.errors import InputError, option
+from ucmdist.files import located
+from ucmdist.modelling import Model, Status
+from ucmdist.store import format_1
+from ucmdist.store.create import lay_out
+from ucmdist.store.directory import METADATA
+from ucmdist.store.disagreement import Disagreements, Side
+from ucmdist.store.disk import writing
+from ucmdist.store.growth import building
+from ucmdist.store.layout import Layout
+from ucmdist.store.lock import Allocation, StoreLock
+from ucmdist.store.mergeable import check_mergeable, merged_attributes
+from ucmdist.store.provenance import WITHOUT, some
+from ucmdist.store.redo import unmarked
+from ucmdist.store.scopes import stand_in
+from ucmdist.store.sidecar import Sidecar, is_vacant
+from ucmdist.store.state import NO_RUN, has_cause, is_done
+from ucmdist.store.store import Store
+from ucmdist.sweep.chunks import Chunk
+from ucmdist.sweep.embedding import ABSENT, Embedding
+from ucmdist.sweep.grid import Grid
+from ucmdist.sweep.joining import join
+
+_WORST_FIRST = (Status.UNREQUESTED, Status.PENDING, Status.FAILED, Status.INVALID, Status.DONE)
+_RANK = np.argsort(_WORST_FIRST).astype(np.int8)
+"""By status. Where stores share a point, it gets the result of the highest rank."""
+
+
+def merge_stores(
+    paths: Sequence[Path], out: Path, allocation: Allocation, note: Callable[[str], None]
+) -> None:
+    """Raises InputError, and leaves nothing at `out`, if they do not fit or disagree."""
+    stores = _open(paths, out)
+    for one, other in combinations(stores, 2):
+        with located(f"{one.path} and {other.path} cannot be merged"):
+            check_mergeable(one, other)
+    model = stand_in(next((store for store in stores if store.is_current), stores[0]))
+    with located("The stores cannot be merged"):
+        grid, embeddings = join(model, [store.grid for store in stores], note)
+        layout = _layout(model, grid, stores)
+    for store in stores:
+        _note_what_is_left_out(store, note)
+    sidecar, found = Sidecar(out), Disagreements(grid, [store.path for store in stores])
+    with writing(out), StoreLock(sidecar, allocation) as lock:
+        sidecar.recover(lock.check)
+        _check_free(out)
+        with building(lock, layout, merged_attributes(stores), None) as built:
+            first_runs = accumulate((store.manifest.runs for store in stores), initial=0)
+            inputs = [
+                _Input(number, *each, built)
+                for number, each in enumerate(zip(stores, embeddings, first_runs, strict=False))
+            ]
+            for chunk in built.chunking:
+                _merge_chunk(inputs, built, chunk, found)
+            found.raise_if_any()
+
+
+def _open(paths: Sequence[Path], out: Path) -> list[Store]:
+    if len(set(paths)) < 2:
+        raise InputError("Give at least two stores to merge.")
+    stores = [Store(path) for path in dict.fromkeys(paths)]
+    _check_free(out)
+    for store in stores:
+        if out.is_relative_to(store.path) or out.is_relative_to(Sidecar(store.path).folder):
+            raise InputError(f"{out} lies inside {store.path}. Choose another place.")
+        if condition := unmarked(store):
+            raise InputError(f"{store.path} has yet to redo {condition!r}. Run its sweep first.")
+    return stores
+
+
+def _check_free(out: Path) -> None:
+    if not is_vacant(out) or Sidecar(out).previous_store.exists():
+        raise InputError(f"{out} exists. A merge makes a new store: change {option('out', '...')}.")
+
+
+def _layout(model: Model, grid: Grid, stores: Sequence[Store]) -> Layout:
+    further = {}
+    for name in model.dimensions:
+        each = [store.coordinates[name] for store in stores]
+        further[name] = max(each, key=len)
+        if not all(np.array_equal(values, further[name][: len(values)]) for values in each):
+            raise InputError(f"the dimension {name} has other values in each.")
+    outputs = {
+        name: replace(out, dims=[replace(dim, values=further[dim.name]) for dim in out.dims])
+        for name, out in model.outputs.items()
+    }
+    lengths = {name: len(values) for name, values in further.items()}
+    layout = lay_out(replace(model, outputs=outputs), grid, lengths)
+    declared = {name: each for store in stores[::-1] for name, each in store.layout.attrs.items()}
+    return replace(layout, attrs={name: declared.get(name, a) for name, a in layout.attrs.items()})
+
+
+def _note_what_is_left_out(store: Store, note: Callable[[str], None]) -> None:
+    findings = (store.inspect(chunk, thorough=True) for chunk in store.chunking)
+    if lost := sum(int(each.lost.sum()) for each in findings):
+        note(f"{store.path} is damaged, and has lost {lost:,} results. They count as pending.")
+    nodes = sorted(file.parent.name for file in store.path.glob(f"*/{METADATA}"))
+    if own := [name for name in nodes if name not in store.layout.documents]:
+        note(f"What you saved into {store.path} is not merged: {some(own)}.")
+
+
+@dataclass
+class _Input:
+    """One of the stores. Its runs and causes are given the numbers that they have in `built`."""
+
+    number: int
+    store: Store
+    embedding: Embedding
+    first_run: int
+    built: Store
+
+    def __post_init__(self) -> None:
+        self._causes: list[int] = []
+
+    def read(self, chunk: Chunk) -> Side:
+        """What it holds of a chunk of the new store."""
+        results, source = self.built.blank(chunk.size), self.embedding.locate(chunk)
+        kept = np.flatnonzero(source != ABSENT)
+        found = self.store.gather(source[kept])
+        if not self.store.is_current:
+            found.take_back(format_1.unproven(found))
+        results.copy_in(kept, found)
+        computed = {
+            name: is_done(results.status) & self._has_computed(name, results.run)
+            for name in results.values
+        }
+        # A store that is being written gains causes as it is read.
+        self._causes += map(self.built.number_of, self.store.causes[len(self._causes) :])
+        rejected = has_cause(results.status)
+        results.cause[rejected] = np.array(self._causes, np.int16)[results.cause[rejected]]
+        results.run[results.run != NO_RUN] += self.first_run
+        results.revision[:] = 0
+        return Side(results, np.full(chunk.size, self.number), computed)
+
+    def _has_computed(self, output: str, run: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """Whether the model had that output at the time. An unknown run is as old as the first."""
+        had = [output not in each.get(WITHOUT, ()) for each in self.store.record("runs")]
+        return np.array([*had, all(had)])[run]
+
+
+def _merge_chunk(inputs: list[_Input], built: Store, chunk: Chunk, found: Disagreements) -> None:
+    holders = [each for each in inputs if each.embedding.holds(chunk).any()]
+    if not holders:
+        return
+    points = np.arange(chunk.start, chunk.start + chunk.size)
+    best, disputed = holders[0].read(chunk), np.zeros(chunk.size, bool)
+    for holder in holders[1:]:
+        other = holder.read(chunk)
+        disputed |= found.compare(points, best, other)
+        better = _rank(other) > _rank(best)
+        best.results.copy_in(better, other.results[better])
+        best.store[better] = holder.number
+        for name, computed in best.computed.items():
+            computed[better] = other.computed[name][better]
+    found.count += int(disputed.sum())
+    if not found.count and (best.results.status != Status.UNREQUESTED.value).any():
+        built.write(chunk, best.results)
+
+
+def _rank(side: Side) -> NDArray[np.int64]:
+    """Of two results that are done, the one with more outputs is the better."""
+    return _RANK[side.results.status] + np.sum(list(side.computed.values()), axis=0)
