@@ -80,6 +80,9 @@ def test_clocks_may_be_minutes_apart(site):
     site.wait_for(site.done)
     ahead = [*behind.format("+180").split(), *COMMAND]
     assert "The driver is running (process" in site.on("login", *ahead, "status", "s")
+    # `time.sleep` fails under faketime, and taking the lock needs it.
+    shift = "import time; now = time.time; time.time = lambda: now() + 180"
+    ahead = [COMMAND[0], "-c", f"{shift}; from ucmdist.cli import main; main()"]
     assert "is being written" in site.on("login", *ahead, *RUN[:4], "--workers=1", status=2)
     site.wait_for_the_submitted_sweep()
     site.assert_ends_well()
