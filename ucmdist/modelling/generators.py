@@ -51,7 +51,7 @@ class _Python:
 
 
 @dataclass(frozen=True)
-class Bits:
+class SeedableBits:
     """What a NumPy Generator draws from. Its pickled state includes what `spawn` counts."""
 
     generator: Any
@@ -77,7 +77,7 @@ class Bits:
         self.generator.__setstate__((state, spawning and np.random.SeedSequence(**spawning)))
 
     @classmethod
-    def from_data(cls, data: Any) -> "Bits":
+    def from_data(cls, data: Any) -> "SeedableBits":
         bits = cls(NUMPY_BITS[data[0]["bit_generator"]](0))
         bits.set_data(data)
         return bits
@@ -176,7 +176,7 @@ def seedable(thing: Any) -> Seedable | None:
     """None for anything but a generator that has a state."""
     kind = type(thing)  # `isinstance` would ask a proxy for its `__class__`, and so run its code.
     if issubclass(kind, np.random.BitGenerator):
-        return Bits(thing)
+        return SeedableBits(thing)
     if issubclass(kind, np.random.RandomState):
         return _Legacy(thing)
     if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):

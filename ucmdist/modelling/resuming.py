@@ -14,7 +14,7 @@ from ucmdist.modelling import audit
 from ucmdist.modelling.checkpoint import Checkpoint
 from ucmdist.modelling.checkpoints import Checkpoints, crc
 from ucmdist.modelling.earlier_inputs import report_so_far, take_over
-from ucmdist.modelling.generators import Bits, Seedable
+from ucmdist.modelling.generators import Seedable, SeedableBits
 from ucmdist.modelling.isolation import Watch
 from ucmdist.modelling.reachable import local_generators
 from ucmdist.modelling.recorder import Recorder
@@ -51,7 +51,9 @@ class PointCheckpoint(Checkpoint):
         watch: Watch,
     ) -> None:
         self._files, self._find_name, self._names, self._watch = checkpoints, name, names, watch
-        self._held: dict[str, Seedable] = {n: Bits(g.bit_generator) for n, g in streams.items()}
+        self._held: dict[str, Seedable] = {
+            n: SeedableBits(g.bit_generator) for n, g in streams.items()
+        }
         self._caller: FrameType | None = None
         self._loaded = self._left = False
         self._writes, self._state_checksum = 0, -1
@@ -111,7 +113,9 @@ class PointCheckpoint(Checkpoint):
 
     def _bit_generators(self) -> dict[str, Any]:
         generators = self._held | self._watch.generators
-        return {name: each.generator for name, each in generators.items() if type(each) is Bits}
+        return {
+            name: each.generator for name, each in generators.items() if type(each) is SeedableBits
+        }
 
     def _read(self, recorder: Recorder | None) -> Any:
         if not (found := self._files.read(self._name)):

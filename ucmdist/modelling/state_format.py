@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ucmdist.modelling.generators import NUMPY_BITS, Bits
+from ucmdist.modelling.generators import NUMPY_BITS, SeedableBits
 
 Buffers = list[memoryview]
 
@@ -78,7 +78,7 @@ class _Encoder:
             if id(bits) in self._names:
                 return ["named", self._names[id(bits)]]
             if type(bits) in NUMPY_BITS.values():
-                return ["generator", self.tree(Bits(bits).data(), path)]
+                return ["generator", self.tree(SeedableBits(bits).data(), path)]
         raise _refusal(path, f"is of the type {kind.__qualname__}")
 
     def _part(self, value: Any, path: tuple[Any, ...], key: Any) -> Any:
@@ -138,7 +138,7 @@ class _Decoder:
         (part,) = parts
         if kind == "named":
             return np.random.Generator(self._generators[part])
-        return np.random.Generator(Bits.from_data(self.value(part)).generator)
+        return np.random.Generator(SeedableBits.from_data(self.value(part)).generator)
 
     def _array(self, dtype: str, shape: list[int], axes: list[int]) -> np.ndarray:
         if np.dtype(dtype).kind not in _ARRAY_KINDS:

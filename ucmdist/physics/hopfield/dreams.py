@@ -10,10 +10,19 @@ import numpy as np
 
 from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.dynamics import below, copy_spins, relax, set_fields
-from ucmdist.physics.hopfield.network import LANES, Integers, Network, Spins, hebb_sums
+from ucmdist.physics.hopfield.network import (
+    LANES,
+    Integers,
+    Network,
+    Spins,
+    aligned_copy,
+    hebb_sums,
+    passes_at_once,
+)
 from ucmdist.physics.simd import astype, full, lane_sum, load, store
+from ucmdist.physics.steps import steps
 
-NIGHT = 256
+_NIGHT = 256
 """The most dreams between two checks that the couplings have room to grow."""
 _LARGEST_DENOMINATOR = 10**6
 _SIGNS_PER_DRAW = 32
@@ -36,14 +45,26 @@ class Sleeper:
         couplings = ratio.denominator * hebb_sums(patterns).astype(np.int64)
         self.network = Network.exact(couplings, 1 / (ratio.denominator * len(couplings)))
         self.step, self.rng = ratio.numerator, rng
+        self.at_once = min(_NIGHT, passes_at_once(len(couplings)))
+        self._room = 0  # In dreams.
+
+    def state(self) -> tuple[Integers, Integers]:
+        return self.network.rows, self.network.fields
+
+    def restore(self, state: tuple[Integers, Integers]) -> None:
+        rows, fields = map(aligned_copy, state)
+        self.network, self._room = Network(rows, fields, self.network.unit), 0
 
     def dream(self, count: int) -> Dreams:
-        self.network = self.network.with_room(count * self.step)
+        if count > self._room:
+            self._room = max(count, _NIGHT)
+            self.network = self.network.with_room(self._room * self.step)
+        self._room -= count
         return _dream_in(self.network, count, self.step, self.rng)
 
     def sleep(self, count: int) -> Network:
-        for done in range(0, count, NIGHT):
-            self.dream(min(NIGHT, count - done))
+        for done in steps(range(0, count, self.at_once), self):
+            self.dream(min(self.at_once, count - done))
         return self.network
 
 
@@ -52,13 +73,15 @@ def daydream(patterns: Spins, tau: float, epochs: int, rng: np.random.Generator)
     N = patterns.shape[1]
     unit = 1 / (tau * N * _DAYDREAM_STEP)
     couplings = np.rint(hebb_sums(patterns) * (tau * _DAYDREAM_STEP))
-    for _ in range(epochs):
+    at_once = passes_at_once(N)
+    for _ in steps(range(epochs), couplings):
         network = Network.exact(couplings, unit, room=2 * N * _DAYDREAM_STEP)
-        _dream_in(network, N, _DAYDREAM_STEP, rng, rehearsed=patterns)
-        couplings = network.couplings.astype(np.float64)
+        for done in steps(range(0, N, at_once), network.rows):
+            _dream_in(network, min(at_once, N - done), _DAYDREAM_STEP, rng, rehearsed=patterns)
+        couplings[:] = network.couplings
         # Single precision hides the last bits, in which linear algebra libraries differ.
         if norm := float(np.float32(np.abs(np.linalg.eigvalsh(couplings)).max())):
-            couplings = np.rint(couplings / (norm * unit))
+            np.rint(couplings / (norm * unit), out=couplings)
     return Network.exact(couplings, unit)
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.hopfield.network import LANES, Integers, Spins
+from ucmdist.physics.hopfield.network import LANES, Integers, Spins, passes_at_once
 from ucmdist.physics.simd import astype, bits_of, count_ones, full, lane_sum, load, store
+from ucmdist.physics.steps import steps
 
 _ONE, _BYTE = np.uint64(1), np.uint64(255)
 _BITS_OF_BYTE = np.arange(256)[:, None] >> np.arange(8) & 1
@@ -123,7 +124,6 @@ def _overlap(pattern: Spins, spins: Integers) -> int:
     return total
 
 
-@kernel
 def final_overlaps(
     rows: Integers,
     fields: Integers,
@@ -138,24 +138,46 @@ def final_overlaps(
 
     At T > 0 it is the mean over the second half of the sweeps.
     """
+    N, sweeps = patterns.shape[1], sweeps if T else 1
+    spins, totals = np.zeros(rows.shape[1], np.int16), np.zeros(trials, np.int64)
+    state = spins, fields, np.arange(N), totals
+    count, at_once = trials * sweeps, passes_at_once(N)
+    for first in steps(range(0, count, at_once), *state):
+        stop = min(first + at_once, count)
+        _run_trials(rows, patterns, flips, T, sweeps, first, stop, *state, rng)
+    return totals / (N * (sweeps - sweeps // 2))
+
+
+@kernel
+def _run_trials(
+    rows: Integers,
+    patterns: Spins,
+    flips: int,
+    T: float,
+    sweeps: int,
+    first: int,
+    stop: int,
+    spins: Integers,
+    fields: Integers,
+    sites: Integers,
+    totals: Integers,
+    rng: np.random.Generator,
+) -> None:
+    """Sweeps `first` to `stop`, counted through all trials. At T = 0 one sweep is a relaxation."""
     P, N = patterns.shape
-    spins, sites, overlaps = np.zeros(rows.shape[1], np.int16), np.arange(N), np.empty(trials)
-    for trial in range(trials):
-        pattern = patterns[trial % P]
-        copy_spins(pattern, spins)
-        for done in range(flips):
-            other = done + below(N - done, rng)
-            sites[done], sites[other] = sites[other], sites[done]
-            spins[sites[done]] *= -1
-        set_fields(rows, spins, fields)
-        if T == 0:
-            relax(rows, spins, fields, rng)
-            overlaps[trial] = _overlap(pattern, spins) / N
-            continue
-        total = 0
-        for sweep in range(sweeps):
-            heat_bath_sweep(rows, spins, fields, T, rng)
+    for trial in range(first // sweeps, (stop - 1) // sweeps + 1):
+        pattern, start = patterns[trial % P], trial * sweeps
+        if start >= first:
+            copy_spins(pattern, spins)
+            for done in range(flips):
+                other = done + below(N - done, rng)
+                sites[done], sites[other] = sites[other], sites[done]
+                spins[sites[done]] *= -1
+            set_fields(rows, spins, fields)
+        for sweep in range(max(0, first - start), min(sweeps, stop - start)):
+            if T == 0:
+                relax(rows, spins, fields, rng)
+            else:
+                heat_bath_sweep(rows, spins, fields, T, rng)
             if sweep >= sweeps // 2:
-                total += _overlap(pattern, spins)
-        overlaps[trial] = total / (N * (sweeps - sweeps // 2))
-    return overlaps
+                totals[trial] += _overlap(pattern, spins)

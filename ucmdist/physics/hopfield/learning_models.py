@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from ucmdist.modelling import Dimension, Output, Parameter, model
+from ucmdist.modelling.checkpoint import Checkpoint
 from ucmdist.physics.hopfield import costs
 from ucmdist.physics.hopfield.gardner import gardner_margin
 from ucmdist.physics.hopfield.network import draw_patterns
 from ucmdist.physics.hopfield.parameters import EPSILON, GARDNER_MARGIN, LOAD, MAX_STEPS, RATE, SIZE
 from ucmdist.physics.hopfield.perceptron import train
 from ucmdist.physics.hopfield.window import DOSES, find_window
+from ucmdist.physics.steps import resumable
 
 DOSE = Dimension("dose", DOSES, "dose Dε/N after D dreams", r"$D\epsilon/N$")
 STEP = Dimension("step", lambda max_steps: max_steps + 1, "steps of the perceptron", "$d$")
@@ -43,10 +45,17 @@ def _curves_along(dimension: Dimension) -> list[Output]:
     figures="ucmdist.physics.hopfield.dreaming_figures:UNLEARNING",
 )
 def unlearning(
-    N: int, alpha: float, epsilon: float = 0.01, *, disorder: np.random.Generator
+    N: int,
+    alpha: float,
+    epsilon: float = 0.01,
+    *,
+    disorder: np.random.Generator,
+    checkpoint: Checkpoint,
 ) -> dict[str, Any]:
     """Hebbian unlearning, and the window of dreams in which every pattern is a fixed point."""
-    window = find_window(draw_patterns(N, alpha, disorder), epsilon, disorder)
+    patterns = draw_patterns(N, alpha, disorder)
+    with resumable(checkpoint):
+        window = find_window(patterns, epsilon, disorder)
     return {
         "D_in": window.D_in,
         "D_top": window.D_top if window.opened else math.nan,
@@ -88,10 +97,12 @@ def perceptron(
     max_steps: int,
     *,
     disorder: np.random.Generator,
+    checkpoint: Checkpoint,
 ) -> dict[str, Any]:
     """The symmetric perceptron, from Hebb's couplings until every stability is at least κ."""
     patterns = draw_patterns(N, alpha, disorder)
-    training = train(patterns, kappa, rate, max_steps)
+    with resumable(checkpoint):
+        training = train(patterns, kappa, rate, max_steps)
     steps = training.curves.shape[1] - 1
     curves = np.pad(training.curves, [(0, 0), (0, max_steps - steps)], constant_values=np.nan)
     return {

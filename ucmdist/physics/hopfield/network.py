@@ -23,9 +23,16 @@ LANES = 64
 Unlike a loop, a block needs no test for overlapping arrays and no remainder, which matters when a
 row is only a few blocks long.
 """
+_COUPLINGS_AT_ONCE = 2**33
+_SMALL = 256  # Below this N, the time of a pass does not fall as N².
 _MOST_BITS = 2**31
 _FIELD_BITS = 29
 """A row holds 2K + 1, so with N K below 2^29 its field fits in a signed 32-bit integer."""
+
+
+def passes_at_once(N: int) -> int:
+    """The relaxations, sweeps or dreams between two chances to save: a few seconds' worth."""
+    return max(1, _COUPLINGS_AT_ONCE // max(N, _SMALL) ** 2)
 
 
 def pattern_count(N: int, alpha: float) -> int:
@@ -60,6 +67,12 @@ def stabilities(couplings: NDArray[Any], patterns: Spins) -> Reals:
 
 def largest_entry(couplings: NDArray[Any]) -> int:
     return int(max(couplings.max(), -couplings.min()))
+
+
+def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[:] = array
+    return copy
 
 
 def integer_types(N: int, largest: int) -> tuple[type, type]:

@@ -4,6 +4,7 @@ The sum is a matrix of small integers. It and its effect on the patterns' fields
 by adding rows, and only then scaled by λ, so no result depends on a library's order of summation.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.gardner import gardner_margin
 from ucmdist.physics.hopfield.network import LANES, Integers, Reals, Spins, hebb_sums
 from ucmdist.physics.simd import aligned_zeros, astype, full, load, store
+from ucmdist.physics.steps import once, steps
 
 SEARCH_RATE, SEARCH_STEPS, SEARCH_RESOLUTION = 1.0, 1500, 0.005
 """What defines the largest margin."""
@@ -39,16 +41,18 @@ def train(patterns: Spins, kappa: float, rate: float, max_steps: int) -> Trainin
     signed = aligned_zeros((2 * P, width), np.int16 if 2 * P < 2**15 else np.int32)
     signed[:P, :N], signed[P:, :N] = patterns, -patterns
     update, codes = aligned_zeros((width, width), signed.dtype), _sign_codes(signed[:P])
-    errors, curves = np.empty((P, N), np.bool_), []
-    while True:
+    errors = np.empty((P, N), np.bool_)
+    curves: list[list[float]] = []
+    for step in steps(itertools.count(), couplings, aligned, squares, curves):
         *summary, violated = _assess(aligned, squares, kappa, errors)
-        curves.append(summary)
-        if not violated or len(curves) > max_steps:
-            return Training(couplings, np.array(curves).T, not violated)
+        curves[step:] = [summary]
+        if not violated or step >= max_steps:
+            break
         _build_update(signed, errors, update)
         reach = _apply_update(couplings, squares, update, weight)
         kind = next(kind for kind in (np.int16, np.int32, np.int64) if reach <= np.iinfo(kind).max)
         _shift_fields(aligned, patterns, codes, update, weight, aligned_zeros((P, width), kind))
+    return Training(couplings, np.array(curves).T, not violated)
 
 
 def largest_margin(patterns: Spins) -> float:
@@ -60,11 +64,11 @@ def largest_margin(patterns: Spins) -> float:
 
     low, high = 0.0, max(gardner_margin(P / N), SEARCH_RESOLUTION)
     # A small network can beat Gardner's bound, but no stability exceeds √N.
-    while reaches(high):
+    while once(reaches, high):
         low, high = high, 2 * high
     while high - low > SEARCH_RESOLUTION:
         middle = (low + high) / 2
-        low, high = (middle, high) if reaches(middle) else (low, middle)
+        low, high = (middle, high) if once(reaches, middle) else (low, middle)
     if low == 0:
         raise RuntimeError(f"the perceptron reaches no positive margin in {SEARCH_STEPS} steps")
     return low

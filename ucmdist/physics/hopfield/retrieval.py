@@ -9,6 +9,7 @@ import numpy as np
 from ucmdist.modelling.statistics import standard_error
 from ucmdist.physics.hopfield.dynamics import final_overlaps
 from ucmdist.physics.hopfield.network import Integers, Network, Reals, Spins
+from ucmdist.physics.steps import once
 
 _STEEP = 0.3
 
@@ -36,11 +37,14 @@ def retrieve(
     T: float = 0.0,
     sweeps: int = 0,
 ) -> Recall:
-    overlaps = final_overlaps(
-        network.rows, network.fields, patterns, flips, trials, T / network.unit, sweeps, rng
-    )
-    retrieved = (overlaps >= threshold).astype(np.float64)
-    return Recall(*_mean_and_error(overlaps), *_mean_and_error(retrieved))
+    def run_trials() -> tuple[float, float, float, float]:
+        overlaps = final_overlaps(
+            network.rows, network.fields, patterns, flips, trials, T / network.unit, sweeps, rng
+        )
+        retrieved = (overlaps >= threshold).astype(np.float64)
+        return *_mean_and_error(overlaps), *_mean_and_error(retrieved)
+
+    return Recall(*once(run_trials))
 
 
 def basin_edge(

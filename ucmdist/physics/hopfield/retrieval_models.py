@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from ucmdist.modelling import Dimension, Output, Parameter, model
+from ucmdist.modelling.checkpoint import Checkpoint
 from ucmdist.physics.hopfield import costs
 from ucmdist.physics.hopfield.network import draw_patterns, stabilities
 from ucmdist.physics.hopfield.parameters import LOAD, SIZE, TEMPERATURE
 from ucmdist.physics.hopfield.retrieval import Recall, basin_edge, flips_for, retrieve
 from ucmdist.physics.hopfield.rule_settings import RULE_PARAMETERS, takes_rule
 from ucmdist.physics.hopfield.rules import learn
+from ucmdist.physics.steps import resumable
 
 CUES = np.arange(51) / 50
 CUE = Dimension("cue", CUES, "overlap of the cue with its pattern", "$m_0$")
@@ -76,15 +78,17 @@ def recall(
     *,
     rng: np.random.Generator,
     disorder: np.random.Generator,
+    checkpoint: Checkpoint,
     **settings: Any,
 ) -> Recall:
     """The overlap that the dynamics reaches from a pattern, or from a damaged copy of it."""
     patterns = draw_patterns(N, alpha, disorder)
-    network = learn(patterns, disorder, **settings)
     flips = flips_for(m_0, N)
-    return retrieve(
-        network, patterns, rng, flips, trials=trials, threshold=threshold, T=T, sweeps=sweeps
-    )
+    with resumable(checkpoint):
+        network = learn(patterns, disorder, **settings)
+        return retrieve(
+            network, patterns, rng, flips, trials=trials, threshold=threshold, T=T, sweeps=sweeps
+        )
 
 
 @model(
@@ -114,14 +118,18 @@ def basins(
     *,
     rng: np.random.Generator,
     disorder: np.random.Generator,
+    checkpoint: Checkpoint,
     **settings: Any,
 ) -> dict[str, Any]:
     """The retrieval map m_f(m_0) at zero temperature, and the radius of the patterns' basins."""
     patterns = draw_patterns(N, alpha, disorder)
-    network = learn(patterns, disorder, **settings)
-    measure = cache(partial(retrieve, network, patterns, rng, trials=trials, threshold=threshold))
     flips = [flips_for(cue, N) for cue in CUES]
-    edge, edge_error = basin_edge({count: measure(count) for count in flips}, measure)
+    with resumable(checkpoint):
+        network = learn(patterns, disorder, **settings)
+        measure = cache(
+            partial(retrieve, network, patterns, rng, trials=trials, threshold=threshold)
+        )
+        edge, edge_error = basin_edge({count: measure(count) for count in flips}, measure)
     curves = np.transpose([measure(count) for count in flips])
     return {
         "radius": 2 * edge / N,

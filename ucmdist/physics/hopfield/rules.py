@@ -1,6 +1,5 @@
 """The learning rules. Each turns patterns, a random stream and its own settings into a network."""
 
-import copy
 import inspect
 import math
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from ucmdist.physics.hopfield.dreams import Sleeper, daydream
 from ucmdist.physics.hopfield.network import Network, Reals, Spins, hebb_sums
 from ucmdist.physics.hopfield.perceptron import largest_margin, train
 from ucmdist.physics.hopfield.window import dreams_for, find_window
+from ucmdist.physics.steps import once
 
 UNSET = -1.0
 """For `dose` and `kappa`: let the rule find the value."""
@@ -29,11 +29,17 @@ def unlearning(
     if _is_set("dose", dose):
         dreams = dreams_for(dose, patterns.shape[1], epsilon)
     else:
-        # The window is known only in hindsight, so the same dreams are dreamt twice.
-        window = find_window(patterns, epsilon, copy.deepcopy(rng), until_open=stop == "D_in")
-        # Without a window a network stops at its peak: leaving it out would flatter the rule.
-        dreams = getattr(window, stop if window.opened else "D_top")
+        dreams = once(_dreams_until, stop, patterns, epsilon, rng)
     return Sleeper(patterns, epsilon, rng).sleep(dreams)
+
+
+def _dreams_until(stop: str, patterns: Spins, epsilon: float, rng: np.random.Generator) -> int:
+    """The window is known only in hindsight, so `rng` is put back to give the same dreams again."""
+    start = once(lambda: rng.bit_generator.state)
+    window = find_window(patterns, epsilon, rng, until_open=stop == "D_in")
+    rng.bit_generator.state = start
+    # Without a window a network stops at its peak: leaving it out would flatter the rule.
+    return getattr(window, stop if window.opened else "D_top")
 
 
 def perceptron(
@@ -57,12 +63,12 @@ def perceptron(
 
 
 def dreaming_kernel(patterns: Spins, rng: np.random.Generator, *, sleep: float) -> Network:
-    correlations, modes = _spectrum(patterns)
+    correlations, modes = once(_spectrum, patterns)
     return _from_spectrum((1 + sleep) * correlations / (1 + sleep * correlations), modes)
 
 
 def pseudo_inverse(patterns: Spins, rng: np.random.Generator) -> Network:
-    _, modes = _spectrum(patterns)
+    _, modes = once(_spectrum, patterns)
     return _from_spectrum(np.ones(len(modes)), modes)
 
 

@@ -5,12 +5,13 @@ a[a(N − 1) − 2 s_i h_i].
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.dreams import Sleeper
-from ucmdist.physics.hopfield.network import LANES, Integers, Reals, Spins
+from ucmdist.physics.hopfield.network import LANES, Integers, Reals, Spins, aligned_copy
 from ucmdist.physics.simd import aligned_zeros, astype, full, load, minimum, store
 
 
@@ -22,6 +23,14 @@ class Tracker:
         self.patterns = _by_block(patterns, np.int8)
         self.aligned = _by_block(patterns * (patterns @ couplings), sleeper.network.fields.dtype)
         self.squares = np.einsum("ij,ij->i", couplings, couplings)
+
+    def state(self) -> tuple[Any, Integers, Reals]:
+        return self.sleeper.state(), self.aligned, self.squares
+
+    def restore(self, state: tuple[Any, Integers, Reals]) -> None:
+        network, aligned, self.squares = state
+        self.sleeper.restore(network)
+        self.aligned = aligned_copy(aligned)
 
     def advance(self, count: int) -> Reals:
         """Δ_min after each of `count` more dreams."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ucmdist.physics.hopfield.dreams import NIGHT, Sleeper
+from ucmdist.physics.hopfield.dreams import Sleeper
 from ucmdist.physics.hopfield.network import Reals, Spins
 from ucmdist.physics.hopfield.tracking import Tracker
+from ucmdist.physics.steps import steps
 
 _MARKS_PER_DOSE = 200
 DOSES = np.arange(_MARKS_PER_DOSE + 1) / _MARKS_PER_DOSE
@@ -59,12 +60,12 @@ def find_window(
     window = Window(np.full((3, len(DOSES)), np.nan))
     window.note(0, np.array(tracker.summary()[:1]))
     quiet = max(dreams_for(_QUIET_DOSE, N, epsilon), _QUIET_DREAMS)
-    done, earliest_end = 0, dreams_for(usual_dose(P / N), N, epsilon)
-    for mark in range(_LAST_DOSE * _MARKS_PER_DOSE):
-        target = dreams_for(mark / _MARKS_PER_DOSE, N, epsilon)
-        for first in range(done, target, NIGHT):
-            window.note(first + 1, tracker.advance(min(NIGHT, target - first)))
-        done = target
+    earliest_end, at_once = dreams_for(usual_dose(P / N), N, epsilon), tracker.sleeper.at_once
+    for mark in steps(range(_LAST_DOSE * _MARKS_PER_DOSE), tracker, vars(window)):
+        before = dreams_for(max(0, mark - 1) / _MARKS_PER_DOSE, N, epsilon)
+        done = dreams_for(mark / _MARKS_PER_DOSE, N, epsilon)
+        for first in steps(range(before, done, at_once)):
+            window.note(first + 1, tracker.advance(min(at_once, done - first)))
         if mark < len(DOSES):
             window.curves[:, mark] = tracker.summary()
         if window.opened and until_open:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ucmdist.modelling.statistics import standard_error
 from ucmdist.physics.simd import aligned_zeros
+from ucmdist.physics.steps import steps
 from ucmdist.physics.ucm.gibbs.instance import Doubles, Instance
 from ucmdist.physics.ucm.gibbs.network import evaluate
 from ucmdist.physics.ucm.gibbs.overlaps import aligned, block_sums, cosines
@@ -53,9 +54,9 @@ def measure(
 ) -> Stretch:
     """`path` holds the weights as [half, snapshot, chain], and `target` those of the teacher."""
     count, levels = path.shape[1], tree.depth + 1
-    disagreement, overlaps = np.empty((count, len(_FIRST))), np.empty((count, len(_FIRST), levels))
-    own = np.empty((count, 2, 2, levels))
-    for snapshot in range(count):
+    disagreement, overlaps = np.zeros((count, len(_FIRST))), np.zeros((count, len(_FIRST), levels))
+    own = np.zeros((count, 2, 2, levels))
+    for snapshot in steps(range(count), disagreement, overlaps, own):
         networks = [*path[0, snapshot], *path[1, snapshot], target]
         disagreement[snapshot] = _disagreements(instance, networks, rng)
         for pair, (first, second) in enumerate(zip(_FIRST, _SECOND, strict=True)):
@@ -79,7 +80,7 @@ def _disagreements(
     rounds = 1 + 2 * instance.examples // TESTS_AT_ONCE
     sums = aligned_zeros((len(instance.parents) + 1, TESTS_AT_ONCE), np.float32)
     outputs, counts = np.empty((len(networks), TESTS_AT_ONCE), bool), np.zeros(len(_FIRST))
-    for _ in range(rounds):
+    for _ in steps(range(rounds), counts):
         tests = random_patterns(rng, instance.inputs, TESTS_AT_ONCE)
         for weights, output in zip(networks, outputs, strict=True):
             evaluate(weights, instance.inputs, instance.parents, tests, sums)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from ucmdist.modelling import Output, Parameter, model
+from ucmdist.modelling.checkpoint import Checkpoint
+from ucmdist.physics.steps import resumable
 from ucmdist.physics.ucm.gibbs.measure import Stretch, pooled
 from ucmdist.physics.ucm.gibbs.overlaps import by_layer
 from ucmdist.physics.ucm.gibbs.protocol import Experiment
@@ -96,6 +98,7 @@ def gibbs(
     *,
     disorder: np.random.Generator,
     rng: np.random.Generator,
+    checkpoint: Checkpoint,
 ) -> dict[str, Any]:
     """Students with N inputs, sampled from those that make no error on a random teacher's examples.
 
@@ -103,7 +106,8 @@ def gibbs(
     """
     teacher, examples = pose(branching, zeta, level, alpha_hat, N)
     experiment = Experiment(teacher, N, examples, student, start, disorder, rng)
-    verdict = experiment.run_for(sweeps) if sweeps else experiment.run_until_equilibrated()
+    with resumable(checkpoint, *experiment.walkers):
+        verdict = experiment.run_for(sweeps) if sweeps else experiment.run_until_equilibrated()
     tried, refused, _ = np.sum([walker.chain.tally for walker in experiment.walkers], axis=0)
     return {
         **_estimates(verdict.measured.stretch, teacher),

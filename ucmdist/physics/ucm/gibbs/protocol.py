@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
+from ucmdist.physics.steps import steps
 from ucmdist.physics.ucm.gibbs import equilibrium
 from ucmdist.physics.ucm.gibbs.chain import Chain
 from ucmdist.physics.ucm.gibbs.equilibrium import LARGEST_R_Q_GAP, Mixing, consult_theory
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
 from ucmdist.physics.ucm.gibbs.measure import Stretch, measure
+from ucmdist.physics.ucm.gibbs.resources import seconds_per_sweep
 from ucmdist.physics.ucm.gibbs.walker import Walker, record
 from ucmdist.physics.ucm.tree import Teacher
 
@@ -69,7 +72,9 @@ class Experiment:
             draw_weights(rng, prior, inputs, exact=False) if self.annealed else self.target
             for _ in range(2)
         ]
-        self.walkers = [Walker(self.instance, Chain.at(self.instance, at), rng) for at in starts]
+        seconds = seconds_per_sweep(teacher, inputs, examples, coupled=self.matched)
+        chains = [Chain.at(self.instance, at) for at in starts]
+        self.walkers = [Walker(self.instance, chain, rng, seconds) for chain in chains]
 
     def run_for(self, sweeps: int) -> Verdict:
         """A third each to settle, to try the diagnostics and to measure."""
@@ -84,19 +89,18 @@ class Experiment:
         excursion, and their ε_g is too low.
         """
         cap = longest_stretch(self.teacher.width, self.instance.inputs, self.instance.examples)
-        length = SHORTEST_STRETCH
-        while True:
+        for length in steps(SHORTEST_STRETCH * 2**doublings for doublings in count()):
             if self.annealed or length == SHORTEST_STRETCH:
                 self._settle(length)
             trial = self._observe(length)
             verdict = Verdict(trial, trial)
             if verdict.equilibrated:
                 verdict = Verdict(trial, self._observe(length))
-            length *= 2
             # Where the theory is in doubt, no length of run could change the verdict.
             undecidable = math.isnan(self.theory.branch) and trial.mixing.good
-            if verdict.equilibrated or undecidable or length > cap:
-                return verdict
+            if verdict.equilibrated or undecidable or 2 * length > cap:
+                break
+        return verdict
 
     def _settle(self, sweeps: int) -> None:
         for walker in self.walkers:

@@ -81,6 +81,6 @@ def memory(
     width, words = teacher.width, 2 * math.ceil(N / (2 * WORD))
     nodes = sum(width // size for size in teacher.block_sizes)
     per_example = words + 2 * (words + nodes + 6)
-    networks = 4 * snapshots_per_half(2**30, width * N) + 16
+    networks = 8 * snapshots_per_half(2**30, width * N) + 16
     theory = 2e7 + 7e4 * width
     return theory + 4 * (examples * per_example + networks * width * words * WORD) + 40 * width**2

@@ -2,17 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from ucmdist.physics.ucm.gibbs.chain import Chain, sweep
+from ucmdist.physics.steps import once, steps
+from ucmdist.physics.ucm.gibbs.chain import Chain, move, sweep
 from ucmdist.physics.ucm.gibbs.instance import Doubles, Instance
 from ucmdist.physics.ucm.gibbs.measure import BATCHES
 from ucmdist.physics.ucm.gibbs.network import count_errors
 from ucmdist.physics.ucm.gibbs.patterns import Singles
 
 _COLDEST = 12.0
-_SWEEPS_AT_ONCE = 16
+# Calls of the kernels are short, so that an interrupt is heard and a checkpoint can be written.
+_SWEEPS_AT_ONCE, _SECONDS_AT_ONCE = 16, 0.5
 
 
 def annealing_schedule(sweeps: int) -> Doubles:
@@ -27,29 +30,43 @@ def snapshots_per_half(sweeps: int, weights: int) -> int:
 
 @dataclass
 class Walker:
-    """A chain with its random stream, and the number of sweeps that it has made."""
+    """A chain with its random stream."""
 
     instance: Instance
     chain: Chain
     rng: np.random.Generator
-    sweeps: int = 0
+    sweep_seconds: float
+    """An estimate, which must be the same in every attempt at the point."""
 
     @property
+    def sweeps(self) -> int:
+        return int(self.chain.tally[0]) // len(self.chain.weights)
+
     def errors(self) -> int:
         return count_errors(self.chain.sums, self.instance.examples)
 
+    def state(self) -> list[np.ndarray]:
+        return [self.chain.weights, self.chain.sums, self.chain.tally]
+
+    def restore(self, state: list[np.ndarray]) -> None:
+        for array, saved in zip(self.state(), state, strict=True):
+            array[:] = saved
+
     def follow(self, betas: Doubles) -> None:
-        # In short calls, so that an interrupt is heard.
-        for start in range(0, len(betas), _SWEEPS_AT_ONCE):
-            sweep(self.instance, self.chain, betas[start : start + _SWEEPS_AT_ONCE], self.rng)
-        self.sweeps += len(betas)
+        if at_once := min(_SWEEPS_AT_ONCE, int(_SECONDS_AT_ONCE / self.sweep_seconds)):
+            for start in steps(range(0, len(betas), at_once)):
+                sweep(self.instance, self.chain, betas[start : start + at_once], self.rng)
+        else:
+            for beta, unit in steps(product(betas, range(len(self.chain.weights)))):
+                move(self.instance, self.chain, unit, beta, self.rng)
 
     def run_cold(self, sweeps: int) -> None:
         """At β = ∞ from the moment that the last error has gone."""
-        while sweeps and self.errors:
+        for done in steps(range(sweeps)):
+            if not once(self.errors):
+                self.follow(np.full(sweeps - done, math.inf))
+                return
             self.follow(np.full(1, _COLDEST))
-            sweeps -= 1
-        self.follow(np.full(sweeps, math.inf))
 
     def anneal(self, sweeps: int) -> None:
         """The last quarter is cold, for the chain to settle."""
@@ -61,11 +78,12 @@ def record(walkers: list[Walker], sweeps: int) -> tuple[Singles, float]:
     """Evenly spaced weights as [half, snapshot, chain], and the mean training error meanwhile."""
     instance, shape = walkers[0].instance, walkers[0].chain.weights.shape
     count = 2 * snapshots_per_half(sweeps, shape[0] * instance.inputs)
-    path, errors = np.empty((count, len(walkers), *shape), np.float32), 0
-    for snapshot, wait in enumerate(np.diff(np.arange(count + 1) * sweeps // count).tolist()):
-        for place, walker in enumerate(walkers):
-            walker.run_cold(wait)
-            path[snapshot, place] = walker.chain.weights
-            errors += walker.errors
-    train_error = errors / (count * len(walkers) * max(1, instance.examples))
+    path = np.zeros((count, len(walkers), *shape), np.float32)
+    errors = np.zeros(path.shape[:2], np.int64)
+    waits = np.diff(np.arange(count + 1) * sweeps // count).tolist()
+    for snapshot, place in steps(product(range(count), range(len(walkers))), path, errors):
+        walker = walkers[place]
+        walker.run_cold(waits[snapshot])
+        path[snapshot, place], errors[snapshot, place] = walker.chain.weights, walker.errors()
+    train_error = int(errors.sum()) / (errors.size * max(1, instance.examples))
     return path.reshape(2, -1, *path.shape[1:]), train_error
