@@ -11,6 +11,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -250,6 +251,21 @@ def test_another_users_file_is_not_read(late, monkeypatch):
     monkeypatch.setattr(os, "getuid", lambda: os.geteuid() + 1)
     compute(summing(from_rng, steps), POINT, checkpoints=late)
     assert steps == [1, 1]
+
+
+def test_an_edit_of_an_installed_package_voids_its_checkpoints(tmp_path, late, monkeypatch):
+    package, steps = tmp_path / "site-packages" / "simulators", []
+    package.mkdir(parents=True)
+    monkeypatch.setitem(
+        sys.modules, "simulators", SimpleNamespace(__file__=f"{package}/__init__.py")
+    )
+    model = summing(from_rng, steps)
+    model.function.__module__ = "simulators.models"
+    for text in ("CHUNK = 8", "CHUNK = 8", "CHUNK = 9"):
+        (package / "loops.py").write_text(text)
+        resuming.installed_code.cache_clear()  # As in a new process.
+        compute(model, POINT, checkpoints=late)
+    assert steps == [1, 2, 1]
 
 
 def test_a_missing_disk_fails_no_point_and_gets_no_folder(tmp_path, late):

@@ -183,7 +183,8 @@ class CheckpointedCalls(ScalarCalls):
         row = arguments[CHECKPOINT]
         arguments[CHECKPOINT] = checkpoint = PointCheckpoint(
             checkpoints,
-            lambda: checkpoints.name(self.model, self.keys[row]),
+            self.model,
+            lambda: self.keys[row],
             self._files,
             {name: arguments[name] for name in STREAMS if name in arguments},
             self.watch,

@@ -1,11 +1,13 @@
-"""The files that an earlier attempt at a point has read, on which its checkpoint rests."""
+"""The code and files that an earlier attempt at a point used: its checkpoint rests on them."""
 
 import json
+import sys
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 
-from ucmdist.modelling.contents import ABSENT, PRESENT, file_state, presence
-from ucmdist.modelling.paths import WrittenFiles
+from ucmdist.modelling.contents import ABSENT, PRESENT, digest, file_state, presence
+from ucmdist.modelling.paths import WrittenFiles, is_users
 from ucmdist.modelling.recorder import (
     LISTING,
     UNSTEADY,
@@ -16,6 +18,23 @@ from ucmdist.modelling.recorder import (
     agree,
     entries,
 )
+
+
+@cache
+def installed_code(module: str) -> str:
+    """A digest of the installed package that a module is in; empty for the user's own code.
+
+    A store knows such a model by its version, which stays if its results do. But the meaning of
+    a saved state may change all the same.
+    """
+    file = getattr(sys.modules.get(module.partition(".")[0]), "__file__", None)
+    if not file or is_users(file):
+        return ""
+    files = Path(file).parent.rglob("*.py") if Path(file).name == "__init__.py" else [Path(file)]
+    try:
+        return digest(b"".join(each.read_bytes() for each in sorted(files)))
+    except OSError:
+        return ""
 
 
 def report_so_far(recorder: Recorder) -> dict[str, str]:

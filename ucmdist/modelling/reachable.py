@@ -4,7 +4,7 @@ import gc
 import inspect
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import _lru_cache_wrapper, cache
 from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType, ModuleType
@@ -19,7 +19,8 @@ Generators = dict[str, Seedable]
 
 # SciPy keeps a generator two objects deep. Much deeper, a logger or a client leads everywhere.
 _LIBRARY_DEPTH = 3
-_LOCAL_DEPTH = 5  # The frame, the variable, and three steps into it.
+_LOCAL_DEPTH = 4  # The variable, and three steps into it.
+_CODE = (ModuleType, type, FunctionType)
 _LEAVES = {type(None), bool, int, float, complex, str, bytes, np.float64, np.int64, np.ndarray}
 _IMPORT_SYSTEM = {"__builtins__", "__loader__", "__spec__"}
 
@@ -54,27 +55,26 @@ def process_generators(function: Any) -> Generators:
     return found
 
 
-def local_generators(frame: FrameType | None, caller: FrameType | None, skip: Any) -> Generators:
-    """Those in the variables of the frames from `frame` up to `caller`, or a few steps from them.
+def local_generators(frames: list[FrameType], skip: Iterable[Any]) -> Generators:
+    """Those in the variables of these frames, or a few steps from them.
 
     It runs for every point that loads a checkpoint, and so follows no code.
     """
-    variables = []
-    while frame and frame is not caller:
-        variables.append(dict(frame.f_locals))
-        frame = frame.f_back
-    found, seen = {}, {id(skip), id(NUMPY_GLOBAL), id(PYTHON_GLOBAL)}
-    queue: deque[tuple[tuple[object, ...], Any]] = deque([(("local",), variables[::-1])])
-    while queue:
-        path, thing = queue.popleft()
-        kind = type(thing)
-        if generator := seedable(thing.bit_generator if kind is np.random.Generator else thing):
-            found[".".join(map(str, path))] = generator
-        elif len(path) <= _LOCAL_DEPTH and not issubclass(kind, ModuleType | type):
-            for name, part in _items(thing) or _attributes(thing).items():
-                if type(part) not in _LEAVES and id(part) not in seen:
-                    seen.add(id(part))
-                    queue.append(((*path, name), part))
+    found, seen = {}, set(map(id, (*skip, NUMPY_GLOBAL, PYTHON_GLOBAL)))
+    level: list[tuple[str, Iterable[tuple[object, Any]]]] = [
+        (f"local.{number}", list(frame.f_locals.items())) for number, frame in enumerate(frames)
+    ]
+    for _ in range(_LOCAL_DEPTH):
+        above, level = level, []
+        for path, parts in above:
+            for name, part in parts:
+                if (kind := type(part)) in _LEAVES or id(part) in seen:
+                    continue
+                seen.add(id(part))
+                if each := seedable(part.bit_generator if kind is np.random.Generator else part):
+                    found[f"{path}.{name}"] = each
+                elif not issubclass(kind, _CODE):
+                    level.append((f"{path}.{name}", _items(part) or _attributes(part).items()))
     return found
 
 

@@ -13,17 +13,20 @@ import numpy as np
 from ucmdist.modelling import audit
 from ucmdist.modelling.checkpoint import Checkpoint
 from ucmdist.modelling.checkpoints import Checkpoints, crc
-from ucmdist.modelling.earlier_inputs import report_so_far, take_over
+from ucmdist.modelling.earlier_inputs import installed_code, report_so_far, take_over
 from ucmdist.modelling.generators import Seedable, SeedableBits
 from ucmdist.modelling.isolation import Watch
 from ucmdist.modelling.reachable import local_generators
+from ucmdist.modelling.record import Model
 from ucmdist.modelling.recorder import Recorder
 from ucmdist.modelling.state_format import decode, encode
+from ucmdist.modelling.streams import StreamKey
 
 _WORK_PER_WRITE = 70
 """Work lasts at least this many times as long as the write after it, which so costs under 2%."""
 _BYTES_PER_SECOND = 2e8  # What is expected of a write until one has been timed.
 _SAFETY = 1.5  # The next step, and the write after it, may be this much slower than any before.
+_MACHINERY = ("ucmdist.", "contextlib")
 _SPARE_SECONDS = 0.25  # For the worker to report before the walltime.
 
 
@@ -36,7 +39,8 @@ class PointCheckpoint(Checkpoint):
 
     Args:
         checkpoints: The settings of the run.
-        name: Gives the name of the point's file.
+        model: The model.
+        key: Gives the point's key, which most calls never need.
         names: The files that are known to exist. Writes add to it.
         streams: The call's `rng` and `disorder`.
         watch: What watches the other generators during the call.
@@ -45,15 +49,15 @@ class PointCheckpoint(Checkpoint):
     def __init__(
         self,
         checkpoints: Checkpoints,
-        name: Callable[[], str],
+        model: Model,
+        key: Callable[[], StreamKey],
         names: set[str],
         streams: Mapping[str, np.random.Generator],
         watch: Watch,
     ) -> None:
-        self._files, self._find_name, self._names, self._watch = checkpoints, name, names, watch
-        self._held: dict[str, Seedable] = {
-            n: SeedableBits(g.bit_generator) for n, g in streams.items()
-        }
+        self._files, self._names, self._watch = checkpoints, names, watch
+        self._model, self._key, self._streams = model, key, streams
+        self._locals: dict[str, Seedable] = {}
         self._caller: FrameType | None = None
         self._loaded = self._left = False
         self._writes, self._state_checksum = 0, -1
@@ -73,9 +77,10 @@ class PointCheckpoint(Checkpoint):
 
     def load(self) -> Any:
         super().load()
-        known = {*self._held.values(), *self._watch.generators.values()}
-        found = local_generators(sys._getframe(1), self._caller, skip=self)
-        self._held |= {name: each for name, each in found.items() if each not in known}
+        skip = self, *self._streams.values()
+        if found := local_generators(self._frames_of_the_model(), skip):
+            known = {*self._generators().values()}
+            self._locals = {name: each for name, each in found.items() if each not in known}
         self._loaded, state = True, None
         if self._names and self._name in self._names:
             recorder = audit.current_recorder()
@@ -100,7 +105,28 @@ class PointCheckpoint(Checkpoint):
 
     @cached_property
     def _name(self) -> str:
-        return self._find_name()
+        return self._files.name(self._model, self._key())
+
+    @property
+    def _code(self) -> str:
+        return installed_code(getattr(self._model.function, "__module__", None) or "")
+
+    def _frames_of_the_model(self) -> list[FrameType]:
+        """From its function to the caller of `load`, without those of ucmdist and `contextlib`."""
+        frames, frame = [], sys._getframe(2)
+        while frame is not self._caller and frame.f_back:
+            if not str(frame.f_globals.get("__name__")).startswith(_MACHINERY):
+                frames.append(frame)
+            frame = frame.f_back
+        return frames[::-1]
+
+    def _held(self) -> dict[str, Seedable]:
+        """The generators of this call alone."""
+        given = {name: SeedableBits(each.bit_generator) for name, each in self._streams.items()}
+        return {**given, **self._locals}
+
+    def _generators(self) -> dict[str, Seedable]:
+        return self._held() | self._watch.generators
 
     def _plan(self, now: float, write_seconds: float) -> None:
         interval = self._files.interval
@@ -112,18 +138,16 @@ class PointCheckpoint(Checkpoint):
         raise PointLeft
 
     def _bit_generators(self) -> dict[str, Any]:
-        generators = self._held | self._watch.generators
-        return {
-            name: each.generator for name, each in generators.items() if type(each) is SeedableBits
-        }
+        items = self._generators().items()
+        return {name: each.generator for name, each in items if type(each) is SeedableBits}
 
     def _read(self, recorder: Recorder | None) -> Any:
         if not (found := self._files.read(self._name)):
             return None
         header, line, rest = found
         # A generator that is missing comes with a later import. The call is then repeated.
-        generators = self._held | self._watch.generators
-        if not generators.keys() >= {*header["generators"]}:
+        generators = self._generators()
+        if header["code"] != self._code or not generators.keys() >= {*header["generators"]}:
             return None
         if recorder and not take_over(recorder, header["inputs"], self._files.folder):
             return None
@@ -144,16 +168,17 @@ class PointCheckpoint(Checkpoint):
     def _write(self, state: Any, late: bool) -> None:
         recorder = audit.current_recorder()
         with audit.unobserved():
-            drawn = self._watch.drawn_from()
+            code, drawn = self._code, self._watch.drawn_from()
             if self._left or not self._watch.has_own_streams(drawn, self._watch.new.made):
                 self._leave()
-            began, generators, named = monotonic(), self._held | drawn, self._bit_generators()
+            began, generators, named = monotonic(), self._held() | drawn, self._bit_generators()
             checksum = crc(*encode(state, named))
             # Without `load`, a point begins anew each time, whatever it writes.
             writes = self._writes + (self._loaded and checksum != self._state_checksum)
             header = {
                 "writes": writes,
                 "state": checksum,
+                "code": code,
                 "generators": list(generators),
                 "made": self._watch.new.made,
                 "inputs": report_so_far(recorder) if recorder else {},
