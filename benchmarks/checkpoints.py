@@ -1,6 +1,6 @@
 """The share of a point's CPU time that checkpoints take, measured inside the same run.
 
-The time of writes includes their wait for the disk. Bookkeeping is too brief to time where it
+The share of elapsed time adds the waits for the disk. Bookkeeping is too brief to time where it
 happens, so it is counted, and priced by a loop that does nothing else.
 """
 
@@ -60,10 +60,15 @@ CASES: list[tuple[str, Model, dict[str, Any]]] = [
 ]
 
 
+def clocks() -> np.ndarray:
+    """CPU time and elapsed time."""
+    return np.array([process_time(), perf_counter()])
+
+
 def measure(model: Model, point: dict[str, Any], folder: Path) -> tuple[Counter[str], Any]:
     """How often each part is called, and the seconds of writes, of the load and of the point."""
     calls: Counter[str] = Counter()
-    seconds = dict.fromkeys(["write", "load"], 0.0)
+    seconds = {"write": np.zeros(2), "load": np.zeros(2)}
 
     def counted(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def wrapper(*arguments: Any) -> Any:
@@ -74,9 +79,9 @@ def measure(model: Model, point: dict[str, Any], folder: Path) -> tuple[Counter[
 
     def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def wrapper(*arguments: Any) -> Any:
-            began = perf_counter()
+            began = clocks()
             result = function(*arguments)
-            seconds[name] += perf_counter() - began
+            seconds[name] += clocks() - began
             return result
 
         return counted(name, wrapper)
@@ -87,9 +92,9 @@ def measure(model: Model, point: dict[str, Any], folder: Path) -> tuple[Counter[
         patch.object(PointCheckpoint, "save", counted("save", PointCheckpoint.save)),
         patch.object(steps._Loops, "steps", counted("step", steps._Loops.steps)),
     ):
-        began = process_time()
+        began = clocks()
         compute(model, point, catch=False, checkpoints=Checkpoints(folder, ""))
-        return calls, seconds | {"point": process_time() - began}
+        return calls, seconds | {"point": clocks() - began}
 
 
 def main() -> None:
@@ -103,8 +108,11 @@ def main() -> None:
         for name, model, point in CASES:
             calls, seconds = measure(model, point, Path(folder))
             bookkeeping = sum(calls[part] * price[0] for part, price in prices.items())
-            shares.append((seconds["write"] + seconds["load"] + bookkeeping) / seconds["point"])
-            print(f"{name}: {seconds['point']:.0f} s, {calls['write']} writes, {shares[-1]:.2%}")
+            files = (seconds["write"] + seconds["load"]) / seconds["point"]
+            cpu, elapsed = files + bookkeeping / seconds["point"][0]
+            shares.append(cpu)
+            work = f"{seconds['point'][0]:.0f} CPU s, {calls['write']} writes"
+            print(f"{name}: {work}, {cpu:.2%} of CPU time, {elapsed:.2%} of elapsed time")
     if max(shares) >= LIMIT:
         sys.exit(f"Checkpoints cost over {LIMIT:.0%}.")
 
