@@ -40,9 +40,9 @@ def assert_right(ds, complete=True):
 
 
 class Driver:
-    def __init__(self, sweep, lock):
+    def __init__(self, sweep, lock, options):
         self.lock, self.notes = lock, []
-        self.plan, self.store = prepare(sweep, lock, Options(), "test", self.notes.append)
+        self.plan, self.store = prepare(sweep, lock, options, "test", self.notes.append)
         missing = [self.plan.to_compute(*each) for each in self.plan.statuses()]
         self.missing = np.concatenate(missing)
 
@@ -64,11 +64,11 @@ class Driver:
 
 
 @contextmanager
-def driving(sweep, path="store.zarr", check_lock=lambda: None):
+def driving(sweep, path="store.zarr", check_lock=lambda: None, **options):
     sidecar = Sidecar(Path(path).absolute())
     sidecar.folder.mkdir(exist_ok=True)
     with open_sweep(SweepSpec.read(sweep)) as opened:
-        yield Driver(opened, SimpleNamespace(sidecar=sidecar, check=check_lock))
+        yield Driver(opened, SimpleNamespace(sidecar=sidecar, check=check_lock), Options(**options))
 
 
 def finish(sweep, path="store.zarr", **options):

@@ -203,6 +203,13 @@ def test_stores_of_format_1(folder, order):
     assert set(finish(gaps([*x, 100]), "C")[0]) <= {5, 100}  # 5 is NaN in every output.
 
 
+def test_stores_without_axes(run):
+    for name, a in (("A", 1), ("B", 1), ("C", 2)):
+        run(toy("line", {"a": a}), name)
+    assert merge("A", "B", out="AB").y.item() == 1001
+    assert merge("AB", "C", out="ABC").y.values.tolist() == [1001, 2001]
+
+
 def test_pilot_samples_of_either_store_stay_marked(folder):
     finish(gaps([1]), "A")
     with driving(gaps([2]), "B") as driver:

@@ -1,12 +1,14 @@
 """`where`, `redo` and outputs that an edit adds."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import zarr
 
+from tests.store.driving import HERE, driving, gaps
 from tests.tools import assert_same_bits, cli, snapshot, span, toy, write_toml
 from ucmdist import InputError
 from ucmdist.store import growth
@@ -78,6 +80,28 @@ def test_redo_by_status(run, redo, status):
     run(SWEEP)
     write_model()
     assert run(SWEEP, redo=redo, accept_changed_source=True).status.values[:3].tolist() == status
+
+
+def test_a_point_that_fills_several_cells_is_chosen_and_computed_as_one(run):
+    scoped = '["y"], parameters=[ucmdist.Parameter("k", only_when={"x": [1]})]'
+    sweep = {"model": "sim.py:f", "where": "k > 5", "parameters": {"x": [0, 1], "k": [5, 6]}}
+    for result, redo in (("k + 1", None), ("k + 2", "x == 0 and k == 6")):
+        write_model(result, scoped)
+        Path("sim.py").write_text(Path("sim.py").read_text().replace("x: int", "x: int, k=0"))
+        found = run(sweep, redo=redo, accept_changed_source=True)
+    np.testing.assert_array_equal(found.y, [[2, 2], [np.nan, 7]])
+
+
+def test_a_sweep_without_axes(run, calls):
+    for redo in (None, "y > 0", "y < 0"):
+        run(toy("line", {"a": 1}, where="a > 0"), redo=redo)
+    assert len(calls()) == 2
+
+
+def test_a_store_of_format_1_is_redone(folder):
+    shutil.unpack_archive(HERE / "format_1/stores.zip")
+    with driving(gaps(list(range(10))), "finished.zarr", redo="y > 80") as driver:
+        assert driver.missing.tolist() == [5, 8, 9]  # 5 is NaN in every output.
 
 
 def test_redo_keeps_to_the_sweep(run, calls):

@@ -44,7 +44,7 @@ def merge_stores(
     for one, other in combinations(stores, 2):
         with located(f"{one.path} and {other.path} cannot be merged"):
             check_mergeable(one, other)
-    model = stand_in(next((store for store in stores if store.is_current), stores[0]))
+    model = stand_in(stores)
     with located("The stores cannot be merged"):
         grid, embeddings = join(model, [store.grid for store in stores], note)
         layout = _layout(model, grid, stores)

@@ -2,11 +2,14 @@
 
 import inspect
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, NoReturn
 
 import numpy as np
 
+from ucmdist.errors import InputError
 from ucmdist.modelling import Dimension, Family, Model, Output, Parameter
 from ucmdist.modelling.registry import installed_model, installed_names
 from ucmdist.store.store import Store
@@ -27,8 +30,9 @@ def parameters_text(model: Model) -> str:
     return json.dumps(described)
 
 
-def stand_in(store: Store) -> Model:
-    """A model with the store's parameters and outputs, which cannot be called."""
+def stand_in(stores: Sequence[Store]) -> Model:
+    """A model with the parameters and outputs of these stores, which cannot be called."""
+    store = next((each for each in stores if "model_parameters" in each.attrs), stores[0])
     dimensions = {name: Dimension(name, values) for name, values in store.coordinates.items()}
     return Model(
         function=_never,
@@ -57,6 +61,11 @@ def _parameters(store: Store) -> dict[str, Parameter]:
         }
     if store.attrs["model"] in installed_names():  # Format 1 does not describe the parameters.
         return dict(installed_model(store.attrs["model"]).parameters)
+    if re.search(r"\bonly_when\b|\bFamily\b", " ".join(store.record("model_source").values())):
+        raise InputError(
+            f"{store.path} has format 1, which does not say where each parameter has an effect. "
+            "Redo one of its points first, which rewrites it in the present format."
+        )
     return {name: Parameter(name) for name in store.grid.parameters if name != "sample"}
 
 
