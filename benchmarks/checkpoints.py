@@ -17,10 +17,10 @@ import numpy as np
 
 import ucmdist
 from ucmdist.modelling import Model, compute
-from ucmdist.modelling.checkpoint import Checkpoint
-from ucmdist.modelling.checkpoints import Checkpoints
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.files import Checkpoints
+from ucmdist.modelling.checkpoints.resuming import PointCheckpoint
 from ucmdist.modelling.registry import installed_model
-from ucmdist.modelling.resuming import PointCheckpoint
 from ucmdist.physics import steps
 
 LIMIT = 0.02

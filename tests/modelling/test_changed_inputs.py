@@ -23,7 +23,7 @@ from tests.modelling.projects import assert_refused, model_file, sweep, write
 from tests.tools import cli, load, write_toml
 from ucmdist import InputError, RunError
 from ucmdist.engine.replay import replay_point
-from ucmdist.modelling import contents
+from ucmdist.modelling.observing import contents
 from ucmdist.store.provenance import source_changes
 from ucmdist.store.store import Store
 from ucmdist.sweep.build import open_sweep

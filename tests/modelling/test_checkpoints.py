@@ -17,12 +17,15 @@ import numpy as np
 import pytest
 
 import ucmdist
-from ucmdist.modelling import Status, audit, compute, compute_point, isolation, resuming
-from ucmdist.modelling.checkpoint import Checkpoint
-from ucmdist.modelling.checkpoints import Checkpoints
-from ucmdist.modelling.recorder import Recorder
-from ucmdist.modelling.state_format import decode, encode
-from ucmdist.modelling.streams import Seeding
+from ucmdist.modelling import Status, compute, compute_point
+from ucmdist.modelling.checkpoints import resuming
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.files import Checkpoints
+from ucmdist.modelling.checkpoints.state_format import decode, encode
+from ucmdist.modelling.observing import audit
+from ucmdist.modelling.observing.recorder import Recorder
+from ucmdist.modelling.randomness import isolation
+from ucmdist.modelling.randomness.streams import Seeding
 
 STEPS = 5
 POINT = {"x": 1.0}
@@ -108,7 +111,7 @@ import sys
 from pathlib import Path
 import ucmdist
 from ucmdist.modelling import compute
-from ucmdist.modelling.checkpoints import Checkpoints
+from ucmdist.modelling.checkpoints.files import Checkpoints
 
 @ucmdist.model(outputs=["y"])
 def lazy(*, checkpoint):

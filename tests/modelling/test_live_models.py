@@ -12,7 +12,7 @@ import pytest
 
 from tests.modelling.projects import assert_refused, sweep, write
 from tests.tools import ROOT
-from ucmdist.modelling.fingerprint import fingerprint
+from ucmdist.modelling.loading.fingerprint import fingerprint
 
 HEADER = """
 import dataclasses, enum, functools, logging, random, threading

@@ -12,8 +12,8 @@ import pytest
 from tests.modelling.projects import model_file, sweep, write
 from tests.tools import cli, load, write_toml
 from ucmdist.engine.replay import replay_point
-from ucmdist.modelling import turns
-from ucmdist.modelling.namespace import Namespace
+from ucmdist.modelling.loading import turns
+from ucmdist.modelling.loading.namespace import Namespace
 from ucmdist.sweep.build import open_sweep
 from ucmdist.sweep.spec import SweepSpec
 

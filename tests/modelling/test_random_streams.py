@@ -27,9 +27,10 @@ from scipy.stats import norm
 
 import ucmdist
 from tests.tools import cli, load, write_toml
-from ucmdist.modelling import Status, compute, compute_point, isolation
+from ucmdist.modelling import Status, compute, compute_point
 from ucmdist.modelling.numba_internals import numba_generators
-from ucmdist.modelling.streams import Seeding
+from ucmdist.modelling.randomness import isolation
+from ucmdist.modelling.randomness.streams import Seeding
 
 # ruff: noqa: NPY002
 

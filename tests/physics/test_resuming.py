@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from ucmdist.modelling import Status, compute
-from ucmdist.modelling.checkpoints import Checkpoints
+from ucmdist.modelling.checkpoints.files import Checkpoints
+from ucmdist.modelling.checkpoints.resuming import PointCheckpoint
 from ucmdist.modelling.registry import installed_model
-from ucmdist.modelling.resuming import PointCheckpoint
 from ucmdist.physics import steps
 from ucmdist.physics.hopfield import network, perceptron
 from ucmdist.physics.hopfield.rules import RULES

@@ -16,7 +16,7 @@ def models(
 ) -> None:
     """List the installed models, or describe one model."""
     from ucmdist.modelling.listing import summaries
-    from ucmdist.modelling.origin import find_origin
+    from ucmdist.modelling.loading.origin import find_origin
     from ucmdist.modelling.registry import installed_names
 
     if name is None:

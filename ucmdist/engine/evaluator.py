@@ -11,8 +11,8 @@ import numpy as np
 from ucmdist.engine.marker import Marker
 from ucmdist.errors import RunError
 from ucmdist.modelling import Model, Results, Status, compute
-from ucmdist.modelling.checkpoints import Checkpoints
-from ucmdist.modelling.loading import LoadedModel
+from ucmdist.modelling.checkpoints.files import Checkpoints
+from ucmdist.modelling.loading.loaded import LoadedModel
 from ucmdist.sweep.grid import Points
 from ucmdist.version import __version__
 

@@ -13,15 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.arguments import lengths, point_by_point, resolve
-from ucmdist.modelling.audit import unobserved
-from ucmdist.modelling.checkpoint import Checkpoint
-from ucmdist.modelling.checkpoints import Checkpoints
-from ucmdist.modelling.isolation import Watch
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.files import Checkpoints
+from ucmdist.modelling.checkpoints.resuming import PointCheckpoint, PointLeft
+from ucmdist.modelling.observing.audit import unobserved
 from ucmdist.modelling.outputs import Outcome
 from ucmdist.modelling.parameters import Columns
+from ucmdist.modelling.randomness.isolation import Watch
+from ucmdist.modelling.randomness.streams import Seeding, StreamKeys
 from ucmdist.modelling.record import CHECKPOINT, STREAMS, Model
 from ucmdist.modelling.results import Cause, Results, Status
-from ucmdist.modelling.resuming import PointCheckpoint, PointLeft
 from ucmdist.modelling.returns import (
     EXACT_INTEGERS,
     Extent,
@@ -30,7 +31,6 @@ from ucmdist.modelling.returns import (
     missing_output,
     real_array,
 )
-from ucmdist.modelling.streams import Seeding, StreamKeys
 
 _FLOATS = frozenset({float, np.float64, np.float32})
 _INTEGERS = frozenset({int, bool, np.int64, np.int32, np.bool_})

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from ucmdist.errors import RunError
 from ucmdist.modelling.arguments import ask, count_of, with_defaults
 from ucmdist.modelling.calls import Calls, CheckpointedCalls, ScalarCalls, VectorizedCalls
-from ucmdist.modelling.checkpoints import Checkpoints
-from ucmdist.modelling.isolation import WATCH_SECONDS, usage_of, watched
+from ucmdist.modelling.checkpoints.files import Checkpoints
 from ucmdist.modelling.outputs import Invalid
 from ucmdist.modelling.parameters import Value
+from ucmdist.modelling.randomness.isolation import WATCH_SECONDS, usage_of, watched
+from ucmdist.modelling.randomness.streams import Seeding
 from ucmdist.modelling.record import Model
 from ucmdist.modelling.results import Cause, Results, Status
-from ucmdist.modelling.streams import Seeding
 
 
 def compute(

@@ -20,7 +20,7 @@ import numpy as np
 from llvmlite import binding
 
 from ucmdist.cache import cache_folder, numba_cache
-from ucmdist.modelling.imports import find_module, reachable, source_text
+from ucmdist.modelling.loading.imports import find_module, reachable, source_text
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

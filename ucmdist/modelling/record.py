@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ucmdist.errors import InputError
-from ucmdist.modelling.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
 from ucmdist.modelling.outputs import Dimension, Output
 from ucmdist.modelling.parameters import Parameter
 from ucmdist.modelling.roles import USUAL_LEVEL, USUAL_SIZE, Roles

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ucmdist.modelling.loading.undecorated import UndecoratedModel
 from ucmdist.modelling.outputs import Dimension
 from ucmdist.modelling.record import Model
-from ucmdist.modelling.undecorated import UndecoratedModel
 
 EXACT_INTEGERS = 2**53
 """float64 holds every integer up to this size, and only some beyond it."""

@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from ucmdist.modelling.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
 
 T = TypeVar("T")
 

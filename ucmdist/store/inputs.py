@@ -1,4 +1,4 @@
-"""The files that a store's results rest on, as `modelling.recorder` reports them."""
+"""The files that a store's results rest on, as `modelling.observing.recorder` reports them."""
 
 import json
 import os
@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ucmdist.modelling.contents import ABSENT, PRESENT, file_state, presence
-from ucmdist.modelling.paths import WrittenFiles
-from ucmdist.modelling.recorder import (
+from ucmdist.modelling.observing.contents import ABSENT, PRESENT, file_state, presence
+from ucmdist.modelling.observing.paths import WrittenFiles
+from ucmdist.modelling.observing.recorder import (
     CHANGED,
     LISTING,
     UNSTEADY,

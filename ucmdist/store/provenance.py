@@ -12,11 +12,11 @@ import numpy as np
 
 from ucmdist.errors import InputError, RunError, option
 from ucmdist.modelling import Model, Parameter, Value
-from ucmdist.modelling.contents import digest
-from ucmdist.modelling.live_format_1 import UNKNOWN
-from ucmdist.modelling.origin import Origin
-from ucmdist.modelling.paths import WrittenFiles
-from ucmdist.modelling.streams import Seeding
+from ucmdist.modelling.loading.live_format_1 import UNKNOWN
+from ucmdist.modelling.loading.origin import Origin
+from ucmdist.modelling.observing.contents import digest
+from ucmdist.modelling.observing.paths import WrittenFiles
+from ucmdist.modelling.randomness.streams import Seeding
 from ucmdist.store.inputs import Inputs
 from ucmdist.store.scopes import parameters_text
 from ucmdist.store.store import Store

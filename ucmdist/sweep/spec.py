@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ucmdist.errors import InputError
 from ucmdist.files import Whole, located, read_text, read_toml, validated
-from ucmdist.modelling.origin import Origin, find_origin
-from ucmdist.modelling.sources import SourceFile
+from ucmdist.modelling.loading.origin import Origin, find_origin
+from ucmdist.modelling.loading.sources import SourceFile
 from ucmdist.sweep.limits import LARGEST_CASE_FILE, LONGEST_AXIS
 from ucmdist.sweep.plain import plain_document
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ucmdist.modelling import Dimension, Output, Parameter, model
-from ucmdist.modelling.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
 from ucmdist.physics.hopfield import costs
 from ucmdist.physics.hopfield.gardner import gardner_margin
 from ucmdist.physics.hopfield.network import draw_patterns

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ucmdist.modelling import Dimension, Output, Parameter, model
-from ucmdist.modelling.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
 from ucmdist.physics.hopfield import costs
 from ucmdist.physics.hopfield.network import draw_patterns, stabilities
 from ucmdist.physics.hopfield.parameters import LOAD, SIZE, TEMPERATURE

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ucmdist.modelling import Output, Parameter, model
-from ucmdist.modelling.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
 from ucmdist.physics.steps import resumable
 from ucmdist.physics.ucm.gibbs.measure import Stretch, pooled
 from ucmdist.physics.ucm.gibbs.overlaps import by_layer

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from ucmdist.modelling.contents import (
+from ucmdist.modelling.observing.contents import (
     ABSENT,
     PRESENT,
     Signature,
@@ -26,7 +26,7 @@ from ucmdist.modelling.contents import (
     presence,
     signature,
 )
-from ucmdist.modelling.paths import WrittenFiles
+from ucmdist.modelling.observing.paths import WrittenFiles
 
 WRITTEN = "written"
 WRITTEN_MANY = "written, with many like it"

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ucmdist.modelling import audit
-from ucmdist.modelling.checkpoint import Checkpoint
-from ucmdist.modelling.checkpoints import Checkpoints, crc
-from ucmdist.modelling.earlier_inputs import installed_code, report_so_far, take_over
-from ucmdist.modelling.generators import Seedable, SeedableBits
-from ucmdist.modelling.isolation import Watch
-from ucmdist.modelling.reachable import local_generators
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.earlier_inputs import installed_code, report_so_far, take_over
+from ucmdist.modelling.checkpoints.files import Checkpoints, crc
+from ucmdist.modelling.checkpoints.state_format import decode, encode
+from ucmdist.modelling.observing import audit
+from ucmdist.modelling.observing.recorder import Recorder
+from ucmdist.modelling.randomness.generators import Seedable, SeedableBits
+from ucmdist.modelling.randomness.isolation import Watch
+from ucmdist.modelling.randomness.reachable import local_generators
+from ucmdist.modelling.randomness.streams import StreamKey
 from ucmdist.modelling.record import Model
-from ucmdist.modelling.recorder import Recorder
-from ucmdist.modelling.state_format import decode, encode
-from ucmdist.modelling.streams import StreamKey
 
 _WORK_PER_WRITE = 70
 """Work lasts at least this many times as long as the write after it, which so costs under 2%."""

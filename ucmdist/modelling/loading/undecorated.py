@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ucmdist.errors import InputError
-from ucmdist.modelling.contents import digest, file_state
-from ucmdist.modelling.paths import is_users
+from ucmdist.modelling.observing.contents import digest, file_state
+from ucmdist.modelling.observing.paths import is_users
 from ucmdist.modelling.record import Model, model
 
 _Argument = inspect.Parameter

@@ -22,10 +22,10 @@ from typing import IO, Any
 from weakref import WeakKeyDictionary
 
 from ucmdist.errors import RunError
-from ucmdist.modelling.contents import file_state
-from ucmdist.modelling.patches import OPEN_EVENT, STAT_EVENT, THREAD_EVENT, patched
-from ucmdist.modelling.paths import absolute, is_users, is_users_data
-from ucmdist.modelling.recorder import LISTING, Recorder
+from ucmdist.modelling.observing.contents import file_state
+from ucmdist.modelling.observing.patches import OPEN_EVENT, STAT_EVENT, THREAD_EVENT, patched
+from ucmdist.modelling.observing.paths import absolute, is_users, is_users_data
+from ucmdist.modelling.observing.recorder import LISTING, Recorder
 
 # These modules open files for their own purposes: to quote source, cache code or find fonts.
 _HOUSEKEEPING = (

@@ -15,12 +15,12 @@ from time import perf_counter
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from ucmdist.modelling.generators import GLOBALS, Seedable, thread_generators
-from ucmdist.modelling.interception import NewGenerators, intercepted, this_thread
 from ucmdist.modelling.numba_internals import numba_generators
-from ucmdist.modelling.reachable import process_generators
+from ucmdist.modelling.randomness.generators import GLOBALS, Seedable, thread_generators
+from ucmdist.modelling.randomness.interception import NewGenerators, intercepted, this_thread
+from ucmdist.modelling.randomness.reachable import process_generators
+from ucmdist.modelling.randomness.streams import StreamKey
 from ucmdist.modelling.record import Model
-from ucmdist.modelling.streams import StreamKey
 
 WATCH_SECONDS = 0.01
 """Generators are compared this often. A point that takes longer is seeded: that costs under 1%."""

@@ -18,10 +18,10 @@ from uuid import uuid4
 from numpy.typing import ArrayLike
 
 from ucmdist.modelling.arguments import count_of, with_defaults
-from ucmdist.modelling.contents import digest
+from ucmdist.modelling.checkpoints.state_format import Buffers
+from ucmdist.modelling.observing.contents import digest
+from ucmdist.modelling.randomness.streams import Seeding, StreamKey, StreamKeys
 from ucmdist.modelling.record import Model
-from ucmdist.modelling.state_format import Buffers
-from ucmdist.modelling.streams import Seeding, StreamKey, StreamKeys
 
 _FORMAT = 1
 _CHECKSUM_BYTES = 4

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from ucmdist.modelling.generators import PYTHON_GLOBAL
-from ucmdist.modelling.reachable import is_users_file
-from ucmdist.modelling.streams import StreamKey
+from ucmdist.modelling.randomness.generators import PYTHON_GLOBAL
+from ucmdist.modelling.randomness.reachable import is_users_file
+from ucmdist.modelling.randomness.streams import StreamKey
 
 
 @dataclass

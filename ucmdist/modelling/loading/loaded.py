@@ -14,18 +14,19 @@ from typing import TYPE_CHECKING
 
 from ucmdist.cache import cache_folder
 from ucmdist.errors import InputError, did_you_mean
-from ucmdist.modelling import audit, turns
-from ucmdist.modelling.contents import PRESENT, file_state
-from ucmdist.modelling.isolation import seeded_import
-from ucmdist.modelling.namespace import Namespace
-from ucmdist.modelling.paths import absolute
+from ucmdist.modelling.loading import turns
+from ucmdist.modelling.loading.namespace import Namespace
+from ucmdist.modelling.loading.undecorated import declared
+from ucmdist.modelling.observing import audit
+from ucmdist.modelling.observing.contents import PRESENT, file_state
+from ucmdist.modelling.observing.paths import absolute
+from ucmdist.modelling.observing.recorder import LISTING, UPDATED, WRITTEN, WRITTEN_MANY, Recorder
+from ucmdist.modelling.randomness.isolation import seeded_import
 from ucmdist.modelling.record import Model
-from ucmdist.modelling.recorder import LISTING, UPDATED, WRITTEN, WRITTEN_MANY, Recorder
 from ucmdist.modelling.registry import installed_model
-from ucmdist.modelling.undecorated import declared
 
 if TYPE_CHECKING:
-    from ucmdist.modelling.origin import Origin
+    from ucmdist.modelling.loading.origin import Origin
 
 _WITHOUT_DIGEST = (PRESENT, UPDATED, WRITTEN, WRITTEN_MANY)
 

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ucmdist.modelling import bytecode
-from ucmdist.modelling.contents import digest
-from ucmdist.modelling.live import (
+from ucmdist.modelling.loading import bytecode
+from ucmdist.modelling.loading.live import (
     is_users_python,
     library_name,
 )
-from ucmdist.modelling.object_state import Named, closure, object_state, singleton_name
+from ucmdist.modelling.loading.object_state import Named, closure, object_state, singleton_name
+from ucmdist.modelling.observing.contents import digest
 from ucmdist.modelling.record import Model
 
 _PLAIN = (type(None), bool, int, float, complex, bytes, type(...))

@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from ucmdist.modelling.live import LRU_CACHE, fixed_signatures, is_jitted, library_name
+from ucmdist.modelling.loading.live import LRU_CACHE, fixed_signatures, is_jitted, library_name
 from ucmdist.modelling.record import Model
 
 GENERATORS = (

@@ -16,10 +16,10 @@ from pathlib import Path
 from types import ModuleType
 
 from ucmdist.cache import numba_cache
-from ucmdist.modelling import audit
-from ucmdist.modelling.paths import absolute, is_users_module
-from ucmdist.modelling.recorder import Recorder
-from ucmdist.modelling.sources import SourceFile, has_text, is_users_spec
+from ucmdist.modelling.loading.sources import SourceFile, has_text, is_users_spec
+from ucmdist.modelling.observing import audit
+from ucmdist.modelling.observing.paths import absolute, is_users_module
+from ucmdist.modelling.observing.recorder import Recorder
 
 _SCRIPTS = ("__main__", "__mp_main__")
 _library_modules: dict[str, ModuleType] = {}

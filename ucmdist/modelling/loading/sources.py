@@ -9,8 +9,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from ucmdist.modelling.imports import find_module, reachable, source_text
-from ucmdist.modelling.paths import absolute, is_users
+from ucmdist.modelling.loading.imports import find_module, reachable, source_text
+from ucmdist.modelling.observing.paths import absolute, is_users
 
 
 @dataclass(frozen=True)

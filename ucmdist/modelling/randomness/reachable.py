@@ -12,8 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ucmdist.modelling.generators import GLOBALS, NUMPY_GLOBAL, PYTHON_GLOBAL, Seedable, seedable
-from ucmdist.modelling.paths import is_users
+from ucmdist.modelling.observing.paths import is_users
+from ucmdist.modelling.randomness.generators import (
+    GLOBALS,
+    NUMPY_GLOBAL,
+    PYTHON_GLOBAL,
+    Seedable,
+    seedable,
+)
 
 Generators = dict[str, Seedable]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ucmdist.modelling.state_format import encode
+from ucmdist.modelling.checkpoints.state_format import encode
 
 
 class Checkpoint:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
-from ucmdist.modelling.contents import ABSENT, PRESENT, digest, file_state, presence
-from ucmdist.modelling.paths import WrittenFiles, is_users
-from ucmdist.modelling.recorder import (
+from ucmdist.modelling.observing.contents import ABSENT, PRESENT, digest, file_state, presence
+from ucmdist.modelling.observing.paths import WrittenFiles, is_users
+from ucmdist.modelling.observing.recorder import (
     LISTING,
     UNSTEADY,
     UPDATED,

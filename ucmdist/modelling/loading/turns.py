@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from ucmdist.modelling.namespace import Namespace
+from ucmdist.modelling.loading.namespace import Namespace
 
 
 @dataclass(eq=False)

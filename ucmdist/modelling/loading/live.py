@@ -15,8 +15,8 @@ from weakref import WeakKeyDictionary
 
 import cloudpickle
 
-from ucmdist.modelling import generators
-from ucmdist.modelling.paths import is_users_module
+from ucmdist.modelling.observing.paths import is_users_module
+from ucmdist.modelling.randomness import generators
 from ucmdist.modelling.record import Model
 
 LRU_CACHE = type(lru_cache(print))

@@ -14,16 +14,17 @@ from pathlib import Path
 from typing import Any
 
 from ucmdist.errors import InputError
-from ucmdist.modelling import Model, live, turns
-from ucmdist.modelling.contents import definitions, digest, file_state, signature
-from ucmdist.modelling.fingerprint import fingerprint
-from ucmdist.modelling.imports import find_module, lineage
-from ucmdist.modelling.live_format_1 import format_1_fingerprint
-from ucmdist.modelling.loading import LoadedModel
-from ucmdist.modelling.paths import absolute, is_users, is_users_data
+from ucmdist.modelling import Model
+from ucmdist.modelling.loading import live, turns
+from ucmdist.modelling.loading.fingerprint import fingerprint
+from ucmdist.modelling.loading.imports import find_module, lineage
+from ucmdist.modelling.loading.live_format_1 import format_1_fingerprint
+from ucmdist.modelling.loading.loaded import LoadedModel
+from ucmdist.modelling.loading.sources import SourceFile, add_imports, has_text, is_users_spec
+from ucmdist.modelling.loading.undecorated import declared, library_fingerprint
+from ucmdist.modelling.observing.contents import definitions, digest, file_state, signature
+from ucmdist.modelling.observing.paths import absolute, is_users, is_users_data
 from ucmdist.modelling.registry import GROUP, installed_model, installed_names
-from ucmdist.modelling.sources import SourceFile, add_imports, has_text, is_users_spec
-from ucmdist.modelling.undecorated import declared, library_fingerprint
 
 # A model file's own name may be that of a library, or no name that Python can import.
 _FILE_MODULE = "ucmdist_model_file"

@@ -25,7 +25,7 @@ _MOST_OF_A_SHAPE = 100
 @cache
 def _library_folders() -> list[Path]:
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    ours = [str(Path(file).parents[1]) for file in (np.__file__, __file__)]
+    ours = [str(Path(np.__file__).parents[1]), str(Path(__file__).parents[2])]
     return [Path(folder).resolve() for folder in (*installed, *ours)]
 
 

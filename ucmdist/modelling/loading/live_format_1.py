@@ -15,10 +15,10 @@ from typing import Any
 
 import cloudpickle
 
-from ucmdist.modelling.contents import digest
-from ucmdist.modelling.imports import find_module
-from ucmdist.modelling.object_state import GENERATORS, chosen_seed
-from ucmdist.modelling.paths import is_users, is_users_module
+from ucmdist.modelling.loading.imports import find_module
+from ucmdist.modelling.loading.object_state import GENERATORS, chosen_seed
+from ucmdist.modelling.observing.contents import digest
+from ucmdist.modelling.observing.paths import is_users, is_users_module
 from ucmdist.modelling.record import Model
 
 UNKNOWN = "unknown"

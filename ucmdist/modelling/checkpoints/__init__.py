@@ -1,0 +1,1 @@
+"""Let a point save its state, and go on from it."""

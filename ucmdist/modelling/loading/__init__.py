@@ -1,0 +1,1 @@
+"""Find a model, take a copy of its code, and load that in any process."""

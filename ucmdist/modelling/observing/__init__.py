@@ -1,0 +1,1 @@
+"""Observe which of the user's files a model uses."""
