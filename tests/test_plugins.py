@@ -98,7 +98,7 @@ def test_declarations_that_do_not_fit_are_refused(declarations, message):
 
 
 PHYSICS = re.compile(
-    r"zeta|ζ|α|ε|alpha_hat|\beps_|teacher|student|equilibrated|branching|hopfield|gibbs|unlearning"
+    r"zeta|ζ|α|ε|alpha_hat|\beps_|teacher|student(?!'s )|equilibrated|branching|hopfield|gibbs|unlearning"
     r"|ucmdist\.physics|\bucm\.(critical|curve|finite)|^(level|N|L|alpha)$",
     re.IGNORECASE,
 )

@@ -13,12 +13,22 @@ from ucmdist.version import __version__
 
 if TYPE_CHECKING:
     from ucmdist import figures, report
-    from ucmdist.api import run
+    from ucmdist.api import merge, run
     from ucmdist.figures import Plate, Sheet
-    from ucmdist.modelling import Dimension, Family, Invalid, Outcome, Output, Parameter, model
+    from ucmdist.modelling import (
+        Checkpoint,
+        Dimension,
+        Family,
+        Invalid,
+        Outcome,
+        Output,
+        Parameter,
+        model,
+    )
     from ucmdist.modelling.jit import kernel
 
 __all__ = [
+    "Checkpoint",
     "Dimension",
     "Family",
     "InputError",
@@ -32,12 +42,19 @@ __all__ = [
     "__version__",
     "figures",
     "kernel",
+    "merge",
     "model",
     "report",
     "run",
 ]
 _PACKAGES = ("figures", "report")
-_HOMES = {"run": "api", "kernel": "modelling.jit", "Plate": "figures", "Sheet": "figures"}
+_HOMES = {
+    "run": "api",
+    "merge": "api",
+    "kernel": "modelling.jit",
+    "Plate": "figures",
+    "Sheet": "figures",
+}
 """The module of each name that `modelling` does not have."""
 
 # Registers `ds.ucm`: now if xarray is imported already, and otherwise as soon as it is.

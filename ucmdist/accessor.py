@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
@@ -36,6 +36,7 @@ class Analysis:
         *,
         refine: bool = True,
         model: Model | None = None,
+        jumps: bool = False,
     ) -> xr.Dataset:
         """The curves on which an output has given values, in each slice of any further axis.
 
@@ -46,11 +47,14 @@ class Analysis:
                 else the first two axes of real numbers.
             refine: Whether a deterministic model moves each vertex onto the true contour.
             model: The model that made the store, to refine on if it is not installed.
+            jumps: Whether a refined curve goes on where the output jumps past the value.
+                Otherwise it ends there, with a warning.
 
         Returns:
             A list of points along `vertex`, in order along each curve. Its coordinates are
             `contour` (the value), `branch` (the curve's number, within one value) and every
-            parameter. Its variables are the outputs.
+            parameter. Its variables are the outputs. Unless it is refined, it has
+            `<axis>_error` and `<output>_error`, from noise and interpolation together, and `jump`.
 
         Raises:
             InputError: If the arguments do not fit the sweep, no value is reached, or the model
@@ -58,7 +62,7 @@ class Analysis:
         """
         from ucmdist.analysis.contours import contours
 
-        return contours(self._ds, at, var, over, refine=refine, model=model)
+        return contours(self._ds, at, var, over, refine=refine, model=model, jumps=jumps)
 
     def family(
         self, of: Mapping[str, Any] | float, var: str | None = None, *, model: Model | None = None
@@ -82,17 +86,21 @@ class Analysis:
         return family(self._ds, of, var, model=model)
 
     def spread(self, by: str | Sequence[str] = ()) -> xr.Dataset:
-        """How much the members of each family differ, for a result of `family` or `contours`.
+        """How much the members of each family differ, and whether that is more than noise.
+
+        It takes a result of `family` or `contours`, or a sweep that had one as its cases.
 
         Args:
-            by: Parameters that split the families further.
+            by: Parameters or labels that split the families further.
 
         Returns:
-            Along `family`: the number of `members`, each output's `_min`, `_max` and `_spread`,
-            and whatever the model adds.
+            Along `family` and the sweep's further axes: the number of `members`, each output's
+            `_min`, `_max` and `_spread`, and whatever the model adds. An output with errors also
+            has `_spread_error`, `_spread_noise` (the spread that noise alone would give) and
+            `_p_value` (the chance of such differences if all members are equal).
 
         Raises:
-            InputError: If this is no such result, or lacks a parameter of `by`.
+            InputError: If this is none of those, or lacks a column of `by`.
         """
         from ucmdist.analysis.spread import spread
 
@@ -134,6 +142,8 @@ class Analysis:
         absolute: bool = False,
     ) -> xr.Dataset:
         """Sort the points of the grid into classes whose members agree within a tolerance.
+
+        Classes that the errors cannot tell apart are one.
 
         Args:
             by: The outputs in which they agree. By default the model's default output.
@@ -197,7 +207,8 @@ class Analysis:
             power: The power of 1/size in which the means lie on a line.
 
         Returns:
-            a as `<output>`, with `<output>_error`, `<output>_slope` (b) and `<output>_p_value`.
+            a as `<output>`, with `<output>_error`, `<output>_slope` (b), `<output>_chi2` with
+            `<output>_dof`, and `<output>_p_value`.
             The limit is NaN if fewer than two sizes have a mean, or the p-value is below 0.01.
 
         Raises:
@@ -206,6 +217,28 @@ class Analysis:
         from ucmdist.analysis.extrapolation import extrapolate
 
         return extrapolate(self._ds, over, power=power)
+
+    def bootstrap(
+        self, function: Callable[[xr.Dataset], Any], *, replicas: int = 400, seed: int = 0
+    ) -> xr.Dataset:
+        """Any function of the means, such as the crossing of two curves, with its error.
+
+        Args:
+            function: From a Dataset like that of `mean` to a number, an array, or a dict of them.
+                Where it has no answer it may give NaN, or raise a ValueError or an IndexError.
+            replicas: How often it is called with the samples weighted anew.
+            seed: Of those weights.
+
+        Returns:
+            Its `value` and `error`; for a dict or a Dataset, each `<name>` and `<name>_error`.
+            The error is NaN, with a warning, if over a tenth of the replicas have no answer.
+
+        Raises:
+            InputError: If the sweep has neither samples nor errors, or the result is no number.
+        """
+        from ucmdist.analysis.bootstrap import bootstrap
+
+        return bootstrap(self._ds, function, replicas=replicas, seed=seed)
 
     def export(self, path: str | PathLike[str]) -> Path:
         """Write the Dataset to a file, which appears only when it is complete.

@@ -201,17 +201,17 @@ def test_a_parameter_may_not_be_mistaken_for_the_number_of_the_curve():
         tabulated(np.add, x=LINE, y=LINE).assign_coords(branch=3).ucm.contours(1)
 
 
-def test_a_vertex_has_an_error_only_where_nothing_is_interpolated():
+def test_a_vertex_on_a_node_has_the_error_of_that_node():
     ds = tabulated(np.square, x=np.arange(4.0)).assign(z_error=lambda ds: 0 * ds.z + 0.01)
     found = ds.ucm.contours([2, 4])
     assert found.x.values.tolist() == pytest.approx([4 / 3, 2])  # The first is truly at √2.
-    np.testing.assert_array_equal(found.z_error, [np.nan, 0.01])
+    np.testing.assert_allclose(found.z_error, [2 - (4 / 3) ** 2, 0.01], rtol=0.01)
 
 
-def test_a_noisy_built_in_model_claims_neither_an_error_nor_a_label_between_points():
+def test_a_noisy_built_in_model_claims_no_label_between_points():
     ds = swept("ucm.finite_critical", L=1, branching=5, zeta=np.arange(5.0), draws=1024)
     found = ds.ucm.contours(10)
-    assert found.sizes["vertex"] == 1 and found.alpha_hat_c_error.isnull().all()
+    assert found.sizes["vertex"] == 1
     assert found.branch_before == 1
     ds["branch_before"] = 1 + (ds.alpha_hat_c > 10)
     assert ds.ucm.family(10).branch_before.isnull().all()

@@ -163,3 +163,45 @@ def test_bad_input_writes_nothing(store, folder, line, message):
         command(line.format(store=store), store)
     assert snapshot(store) == before
     assert not list(folder.iterdir())
+
+
+NOISY = """
+import ucmdist
+
+@ucmdist.model(outputs=["z", "tilt", "step"], disorder=[])
+def simulate(x: float, y: float, N: int = 10, *, rng, disorder):
+    shared = 0.02 * disorder.normal()
+    return x + y + 1e-3 * rng.normal(), 0.01 * x + shared + 1e-4 * rng.normal(), 1.0 * (x > 0.4)
+"""
+
+
+def test_a_noisy_family_is_fed_back_and_judged(run, folder):
+    (folder / "noisy.py").write_text(NOISY)
+    side, sweep = {"start": 0, "stop": 1, "num": 5}, {"model": "noisy.py:simulate", "samples": 6}
+    run(sweep | {"parameters": {"x": side, "y": side}})
+    said = command("contours --var step --at 0.5 --out jump.csv", "store.zarr")
+    assert "step jumps past 0.5 on 5 grid lines" in said and pd.read_csv("jump.csv").jump.all()
+
+    command("contours --var z --at 0.6,1.1 --out family.csv", "store.zarr")
+    table = pd.read_csv("family.csv")
+    assert (abs(table.x + table.y - table.contour) < 4 * table.x_error).all()
+    run(sweep | {"cases": "family.csv", "parameters": {"N": [10, 20]}}, "again.zarr")
+    said = command("classes --spread spread.csv", "again.zarr")
+    assert "Family with contour = 1.1, N = 20; members: 8" in said
+    rows = [line.split() for line in said.splitlines()]
+    assert [row[-1] for row in rows if row[0] == "tilt"] == ["differ"] * 4
+    assert [row[-1] for row in rows if row[0] == "z"].count("agree") >= 3
+    spread = pd.read_csv("spread.csv")
+    np.testing.assert_allclose(spread.tilt_spread, [0.006, 0.006, 0.009, 0.009], atol=3e-4)
+    assert (spread.tilt_spread_error < 2e-4).all()
+    assert "Classes: 2" in command("classes --by z --out classes.csv", "again.zarr")
+    run(sweep | {"cases": "classes.csv"}, "third.zarr")
+
+
+def test_a_family_that_was_fed_back_has_the_spread_that_it_had(store, run):
+    command("classes --at 20 --out f.csv --spread before.csv", store)
+    run({"model": "ucm.critical", "cases": "f.csv"})
+    assert "Classes: 2" in command("classes --spread after.csv", "store.zarr")
+    before, after = pd.read_csv("before.csv"), pd.read_csv("after.csv")
+    columns = ["level", "members", "eps_c_spread", "curve_gap"]
+    pd.testing.assert_frame_equal(after[columns], before[columns])

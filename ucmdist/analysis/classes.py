@@ -1,19 +1,30 @@
 """Sort the points of a grid into classes whose members are within a tolerance of each other."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ucmdist.analysis.counts import CONDITION, class_table, labels, partitions
-from ucmdist.analysis.declarations import ResultNames, choose_output, layout, own_name, roles_of
+from ucmdist.analysis.contours import AnalysisWarning
+from ucmdist.analysis.counts import CONDITION, MARGIN, class_table, labels, partitions, renumbered
+from ucmdist.analysis.declarations import (
+    ResultNames,
+    choose_output,
+    error_of,
+    layout,
+    own_name,
+    roles_of,
+)
 from ucmdist.analysis.grid import select
 from ucmdist.analysis.partition import FINEST, Scale
-from ucmdist.analysis.samples import missing_means, usable
+from ucmdist.analysis.resolution import joined_classes, margin
+from ucmdist.analysis.samples import freedom_of, missing_means, usable
 from ucmdist.analysis.solver import blanked
 from ucmdist.errors import InputError
 
@@ -36,7 +47,7 @@ def classes(
     if not by or (levels is not None and not np.size(levels)):
         raise InputError("Classes need at least one output, and one level, to go by.")
     scales = _scales(by, tolerance, absolute)
-    (ds,) = xr.broadcast(ds[list(scales)])
+    (ds,) = xr.broadcast(ds[list(scales)].assign(_margins(ds, list(scales))))
     if levels is None:
         slices = [ds]
     else:
@@ -49,15 +60,22 @@ def classes(
     cuts = partitions(grid, {key: scales[key.rpartition("@")[0]] for key in criteria})
     ranged = [n for n in _swept(grid) if grid[n].dtype.kind in "fi" and not _is_condition(grid, n)]
     ranged = [name for name in ranged if name != "case"]
-    table = class_table(grid, cuts, ranged)
+    margins = {
+        f"{name}@{n}{MARGIN}": part[name + MARGIN]
+        for name, (n, part) in product(scales, enumerate(slices))
+        if name + MARGIN in part
+    }
+    table = class_table(grid.assign(margins), cuts, ranged)
     if not len(table):
         at_levels = "" if levels is None else " at each of those levels"
         message = f"No finished point has a value of {' and '.join(scales)}{at_levels}."
         raise InputError(" ".join([message, *missing_means(samples, scales)]))
 
     keys = np.array([table[f"key_{n}"] for n in range(len(cuts) + 1)])
+    number = joined_classes(table, list(cuts)) if margins else np.arange(len(table))
+    table = renumbered(table, number, list(cuts)) if number.max() + 1 < len(table) else table
     label = xr.apply_ufunc(
-        partial(labels, list(cuts.values()), keys),
+        partial(labels, list(cuts.values()), keys, number),
         *(grid[name] for name in [CONDITION, *cuts]),
         dask="parallelized",
         output_dtypes=[np.int32],
@@ -102,6 +120,20 @@ def _scales(
         if not (isinstance(value, int | float | np.number) and FINEST <= value < math.inf):
             raise InputError(f"A tolerance is a finite number, at least {FINEST:g}; got {value!r}.")
     return {name: Scale(float(each[name]), absolute) for name in by}
+
+
+def _margins(means: xr.Dataset, by: list[str]) -> dict[str, xr.DataArray]:
+    """Of all those outputs, or of none if all are exact."""
+    errors = {name: each for name in by if (each := error_of(means, name)) is not None}
+    unmeasured = [name for name, each in errors.items() if each.isnull().all()]
+    if unmeasured or (means.attrs.get("model_draws") and not errors):
+        message = "One sample per point shows no error, so noise alone can set classes apart."
+        warnings.warn(message, AnalysisWarning, stacklevel=4)
+    found = {
+        name + MARGIN: margin(each, freedom_of(means, name).broadcast_like(each))
+        for name, each in errors.items()
+    }
+    return {name + MARGIN: xr.DataArray(0.0) for name in by if found} | found
 
 
 def _swept(grid: xr.Dataset | xr.DataArray) -> list[str]:

@@ -11,12 +11,20 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from ucmdist.analysis.declarations import ResultNames, choose_output, layout, model_of, roles_of
-from ucmdist.analysis.grid import between_finite_values, check_axis, real_axes, uncomputed
+from ucmdist.analysis.grid import (
+    between_finite_values,
+    check_axis,
+    loaded_if_small,
+    real_axes,
+    uncomputed,
+    with_status_read,
+)
 from ucmdist.analysis.samples import missing_means, usable
 from ucmdist.analysis.solver import blanked, solver_for, with_model
 from ucmdist.analysis.tracing import Trace, trace
-from ucmdist.analysis.vertices import place
-from ucmdist.errors import InputError
+from ucmdist.analysis.vertex_errors import VertexErrors
+from ucmdist.analysis.vertices import place, solved_outputs
+from ucmdist.errors import InputError, option
 from ucmdist.modelling import Model
 
 _OWN_NAMES = ("contour", "branch", "vertex")
@@ -38,23 +46,52 @@ def contours(
     *,
     refine: bool = True,
     model: Model | None = None,
+    jumps: bool = False,
 ) -> xr.Dataset:
     """See `Analysis.contours`."""
-    values = list(dict.fromkeys(numbers(at)))
-    samples = with_model(ds, model)
-    ds = usable(samples)
+    values, ds = list(dict.fromkeys(numbers(at))), with_status_read(with_model(ds, model))
+    return curves_of(usable(ds), values, var, over, model, refine=refine, jumps=jumps, samples=ds)
+
+
+def curves_of(
+    ds: xr.Dataset,
+    values: Sequence[float],
+    var: str | None,
+    over: str | Sequence[str] | None,
+    model: Model | None,
+    *,
+    refine: bool = True,
+    jumps: bool = False,
+    samples: xr.Dataset | None = None,
+    error_axes: Sequence[str] = (),
+) -> xr.Dataset:
+    """The contours of the `usable` values of a sweep, whose `samples` say why any are missing.
+
+    Positions get errors along `error_axes`, or else along `over`.
+    """
+    samples = ds if samples is None else samples
     asked, new_names = choose_output(ds, var), _names_to_change(samples)
     ds, var = ds.rename(new_names), new_names.get(asked, asked)
     over = choose_axes(ds, var, over)
     ds = between_finite_values(ds, over)
     solver = solver_for(ds, var, model) if refine else None
+    if solver is None:  # The errors take several passes.
+        ds = loaded_if_small(ds)
     gaps = uncomputed(ds)
+    errors = VertexErrors(ds, var, error_axes or over, solved_outputs(solver))
+    omitted: list[str] = []
 
     def vertices(value: float, crossed: Trace) -> list[xr.Dataset]:
         crossed = _along_real_axes(ds[var], crossed)
         if not crossed.edge.size:
             return []
-        points = _tidy(place(ds, var, value, crossed, solver), var, value, crossed, model)
+        points = place(ds, var, value, crossed, solver, errors)
+        if solver and not jumps:
+            at_jump, points = points[errors.jump].values, points.drop_vars(errors.jump)
+            points[var].values[at_jump] = np.nan
+            if at_jump.any():
+                omitted.append(about_jumps(points.isel(vertex=at_jump), var, [value], over))
+        points = _tidy(points, var, value, crossed, model)
         return [points] if points.sizes["vertex"] else []
 
     traces = trace(ds[var], gaps, over, values)
@@ -66,16 +103,33 @@ def contours(
             curves = [_with_peaks(*curves, *mirrored)] if curves and mirrored else curves + mirrored
         found += curves
         missing += [] if curves else [value]
-    if missing:
-        message = _unreached(var, missing, traces.lowest, traces.highest)
-        message = " ".join([message, *missing_means(samples, [asked])])
+    if missing or omitted:
+        sentences = [_unreached(var, missing, traces.lowest, traces.highest)] if missing else []
+        if omitted:
+            sentences += [*omitted, f"No point there has the value; {option('jumps')} lists them."]
+        message = " ".join([*sentences, *(missing_means(samples, [asked]) if missing else ())])
         if not found:
             raise Unreached(message)
-        warnings.warn(message, AnalysisWarning, stacklevel=3)
-    return joined(found).assign_attrs(var=var, over=list(over), refined=int(solver is not None))
+        warnings.warn(message, AnalysisWarning, stacklevel=4)
+    settings = {"var": var, "over": list(over), "refined": int(solver is not None)}
+    return joined(found).assign_attrs(errors.attrs | settings)
+
+
+def about_jumps(points: xr.Dataset, var: str, values: Sequence[float], over: Sequence[str]) -> str:
+    """A sentence on where these vertices, which are all jumps, lie."""
+    ranges = (
+        dict.fromkeys(f"{pick(points[dim].values):.6g}" for pick in (min, max)) for dim in over
+    )
+    where = ", ".join(
+        f"{dim} = {' to '.join(ends)}" for dim, ends in zip(over, ranges, strict=True)
+    )
+    count, passed = points.sizes["vertex"], ", ".join(f"{value:.12g}" for value in values)
+    return f"{var} jumps past {passed} on {count:,} grid line{'s' * (count > 1)}, at {where}."
 
 
 def joined(parts: Sequence[xr.Dataset]) -> xr.Dataset:
+    if len(parts) == 1:
+        return parts[0]
     return xr.concat(
         parts, "vertex", data_vars="all", coords="minimal", compat="override", join="exact"
     )
@@ -186,7 +240,6 @@ def _unreached(var: str, missing: list[float], lowest: float, highest: float) ->
     message = f"{asked}: the finished points range from {lowest:.6g} to {highest:.6g}."
     if any(lowest <= value <= highest for value in missing):
         message += (
-            " Within that range, it falls among missing points, between slices, or in a jump"
-            " (which a contour without refinement follows)."
+            " Within that range, it falls among missing points, between slices, or in a jump."
         )
     return message

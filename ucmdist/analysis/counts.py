@@ -18,6 +18,8 @@ from ucmdist.analysis.solver import unused
 from ucmdist.errors import InputError
 
 CONDITION = "@condition"
+MARGIN = "@margin"
+"""The ending of the variable that says how far the truth may lie from a noisy criterion."""
 MOST_CLASSES = 200_000
 
 
@@ -63,9 +65,13 @@ def class_table(grid: xr.Dataset, cuts: Mapping[str, Partition], ranged: list[st
 
 
 def labels(
-    cuts: list[Partition], keys: NDArray[Any], condition: NDArray[Any], *criteria: NDArray[Any]
+    cuts: list[Partition],
+    keys: NDArray[Any],
+    number: NDArray[Any],
+    condition: NDArray[Any],
+    *criteria: NDArray[Any],
 ) -> NDArray[np.int32]:
-    """The row of each point's class among the sorted `keys` [part of the key, class], or −1.
+    """The `number` of each point's class among the sorted `keys` [part of the key, class], or −1.
 
     A run may have added points since the table was made. They get a class only if they fit it.
     """
@@ -79,7 +85,17 @@ def labels(
         key = row * base + part
         row = np.searchsorted(known, key).clip(max=known.size - 1)
         found &= (part >= 0) & (part < base) & (known[row] == key)
-    return np.where(found, row, -1).astype(np.int32)
+    return np.where(found, number[row], -1).astype(np.int32)
+
+
+def renumbered(table: pd.DataFrame, number: NDArray[Any], criteria: list[str]) -> pd.DataFrame:
+    """The class table in which the rows of one `number` are one class."""
+    rows = table.drop(columns=[f"key_{n + 1}" for n in range(len(criteria))]).assign(key_0=number)
+    groups, offsets = rows.groupby("key_0"), []
+    for name in criteria:
+        low, high = (groups[f"{name}_{end}"].transform(end) for end in ("min", "max"))
+        offsets.append((abs(rows[name] - (low + high) / 2) / (high - low)).fillna(0))
+    return _merged(rows.assign(distance=np.max(offsets, axis=0)))
 
 
 def _loaded(grid: xr.Dataset, shaped_as: str) -> Iterator[xr.Dataset]:
@@ -109,6 +125,10 @@ def _members(chunk: xr.Dataset, cuts: Mapping[str, Partition], ranged: list[str]
     columns["distinct"] = flat("@original")[classed].astype(np.int64)
     for name in cuts:
         columns[f"{name}_min"] = columns[f"{name}_max"] = columns[name] = flat(name)[classed]
+        if name + MARGIN in chunk:
+            margin = np.nan_to_num(flat(name + MARGIN)[classed])
+            columns[f"{name}@floor_max"] = columns[name] - margin
+            columns[f"{name}@ceiling_min"] = columns[name] + margin
     for name in ranged:
         columns[f"{name}_min"] = columns[f"{name}_max"] = flat(f"{name}@value")[classed]
     columns |= {f"{dim}@index": flat(f"{dim}@index")[classed] for dim in sizes}

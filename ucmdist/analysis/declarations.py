@@ -8,7 +8,9 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from ucmdist.errors import InputError, did_you_mean
 from ucmdist.modelling import Model
@@ -63,6 +65,18 @@ def measured_outputs(ds: xr.Dataset) -> list[str]:
 def error_of(ds: xr.Dataset, name: str) -> xr.DataArray | None:
     """The standard error of an output, if the Dataset has one."""
     return ds.get(roles_of(ds).errors.get(name))
+
+
+def count_of(ds: xr.Dataset, name: str) -> xr.DataArray | None:
+    """The number of samples in the mean of an output, if the Dataset has it."""
+    count = own_name(ds, f"{name}_count")
+    return ds.get(count) if count in roles_of(ds).counts else None
+
+
+def jumps_of(vertices: xr.Dataset) -> NDArray[np.bool_]:
+    """The mask of the vertices at which the output jumps past the contour's value."""
+    marks = [vertices[name].values for name in roles_of(vertices).marks if name in vertices]
+    return marks[0].astype(bool) if marks else np.zeros(vertices.sizes["vertex"], bool)
 
 
 def choose_output(ds: xr.Dataset, name: str | None) -> str:

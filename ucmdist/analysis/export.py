@@ -102,6 +102,9 @@ def _rows(ds: xr.Dataset) -> tuple[dict[Any, int], bool]:
     for name in ("status", own_name(ds, "label")):
         if name in ds.data_vars and ds[name].dtype.kind == "i":
             return dict(ds[name].sizes), False
+    members = own_name(ds, "members")
+    if members in ds.data_vars and own_name(ds, "family") in ds[members].dims:
+        return dict(ds[members].sizes), True
     for dim in (own_name(ds, usual) for usual in _ROW_DIMS):
         if dim in ds.dims:
             return {dim: ds.sizes[dim]}, True

@@ -7,12 +7,13 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from ucmdist.analysis.declarations import ResultNames, measured_outputs, own_name
+from ucmdist.analysis.declarations import ResultNames, count_of, measured_outputs
 from ucmdist.analysis.grid import check_axis, finished
 from ucmdist.analysis.samples import (
     ROUNDING,
     common_value,
     described,
+    freedom_of,
     joint_status,
     mean,
     positive,
@@ -21,7 +22,6 @@ from ucmdist.errors import InputError
 
 REJECTED_BELOW = 0.01
 """The p-value below which a line is taken not to describe the means."""
-_EXACTLY_KNOWN = 1e6  # Degrees of freedom of an error that does not come from a scatter.
 
 
 class _Line(NamedTuple):
@@ -50,13 +50,13 @@ def extrapolate(ds: xr.Dataset, over: str | None = None, *, power: float = 1) ->
         if name in roles.labels:
             fits[name] = common_value(values[name], over).assign_attrs(values[name].attrs)
             continue
-        count_name = own_name(values, f"{name}_count")
-        count = values[count_name] if count_name in roles.counts else xr.DataArray(1)
+        count = count_of(values, name)
         error = values.get(roles.errors.get(name), xr.DataArray(np.nan))
         # A self-averaging quantity has a variance ∝ 1/size. Weights from the measured errors would
         # favour the sizes whose few samples happen to agree, and make the fit's error too small.
-        weight = size.astype(float) * count
-        line = _fit(size ** -float(power), values[name], error, count, weight, over)
+        weight = size.astype(float) * (1 if count is None else count)
+        inverse = size ** -float(power)
+        line = _fit(inverse, values[name], error, freedom_of(values, name), weight, over)
         holds = ~(line.p_value < REJECTED_BELOW)
         errors[name] = names(f"{name}_error")
         fits[name] = line.intercept.where(holds)
@@ -67,20 +67,39 @@ def extrapolate(ds: xr.Dataset, over: str | None = None, *, power: float = 1) ->
         fits[names(f"{name}_p_value")] = described(
             line.p_value, f"chance of so poor a fit of {name}"
         )
+        chi2, spare = _chi2(inverse, values[name], error, over)
+        fits[names(f"{name}_chi2")] = described(chi2, f"χ² of a straight line through {name}")
+        fits[names(f"{name}_dof")] = described(spare, "its degrees of freedom")
     if "status" in means:
         fits["status"] = joint_status(means["status"], over)
     return xr.Dataset(fits, attrs=ds.attrs | names.attrs(errors=errors, counts=(), flags=()))
+
+
+def _chi2(
+    x: xr.DataArray, y: xr.DataArray, y_error: xr.DataArray, dim: str
+) -> tuple[xr.DataArray, xr.DataArray]:
+    """The least that any straight line has, and its degrees of freedom."""
+    present = y.notnull()
+    weight = (1 / positive(y_error**2 + (ROUNDING * y) ** 2)).where(present, 0)
+
+    def total(terms: xr.DataArray) -> xr.DataArray:
+        return (weight * terms).where(present, 0).sum(dim, skipna=False)
+
+    norm = positive(weight.sum(dim, skipna=False))
+    x, y = x - total(x) / norm, y - total(y) / norm
+    spare = (present.sum(dim) - 2).clip(min=0)
+    return total((y - x * total(x * y) / positive(total(x**2))) ** 2).where(spare > 0), spare
 
 
 def _fit(
     x: xr.DataArray,
     y: xr.DataArray,
     y_error: xr.DataArray,
-    samples: xr.DataArray,
+    known_to: xr.DataArray,
     weight: xr.DataArray,
     dim: str,
 ) -> _Line:
-    """A weighted least-squares line along `dim`, through means over that many `samples`."""
+    """A weighted line along `dim`, for errors with `known_to` degrees of freedom."""
 
     def total(terms: xr.DataArray) -> xr.DataArray:
         return terms.where(present, 0).sum(dim, skipna=False)
@@ -103,7 +122,6 @@ def _fit(
     # uncertain themselves, which the Welch-Satterthwaite degrees of freedom allow for.
     leverage = weight + slope_share * (x - centre)
     expected = weight * (1 - leverage) * (y_error**2 + (ROUNDING * y) ** 2)
-    known_to = (samples - 1).where(samples > 1, _EXACTLY_KNOWN)
     explained = positive(total(expected))
     freedom = 1 / positive(total((expected / explained) ** 2 / known_to))
     p_value = xr.apply_ufunc(special.fdtrc, spare, freedom, misfit / explained, dask="allowed")

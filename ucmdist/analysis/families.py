@@ -11,13 +11,13 @@ import xarray as xr
 from ucmdist.analysis.contours import (
     AnalysisWarning,
     Unreached,
-    contours,
+    curves_of,
     fingerprints,
     joined,
     numbers,
 )
 from ucmdist.analysis.declarations import choose_output, roles_of
-from ucmdist.analysis.grid import between_finite_values, real_axes
+from ucmdist.analysis.grid import between_finite_values, real_axes, with_status_read
 from ucmdist.analysis.points import NamedPoint, checked, conditions, member_axes, value_of
 from ucmdist.analysis.samples import missing_means, usable
 from ucmdist.analysis.solver import with_model
@@ -29,7 +29,7 @@ def family(
     ds: xr.Dataset, of: NamedPoint | float, var: str | None = None, *, model: Model | None = None
 ) -> xr.Dataset:
     """See `Analysis.family`."""
-    ds = usable(with_model(ds, model))
+    ds = usable(with_status_read(with_model(ds, model)))
     var = choose_output(ds, var)
     if not isinstance(of, Mapping):
         (value,) = numbers(of, count=1)
@@ -85,7 +85,8 @@ def _members(
     ds = between_finite_values(ds, axes)
     # Curves alone would miss the parts of a surface that run parallel to their slices.
     directions = [axes[:2], *([axis] for axis in axes[2:])]
-    searches = (partial(contours, ds, value, var, over, model=model) for over in directions)
+    search = partial(curves_of, ds, [value], var, model=model, error_axes=axes)
+    searches = (partial(search, over) for over in directions)
     found = _numbered(reached(searches, warn=False))
     _, distinct = np.unique(fingerprints(found.drop_vars("branch")), return_index=True)
     return found.isel(vertex=np.sort(distinct)).assign_attrs(over=axes)

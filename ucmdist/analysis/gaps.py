@@ -69,7 +69,8 @@ def blocks(
 
     def read(box: Box) -> Floats:
         values = np.asarray(field.variable[box].values, float)
-        return np.where(np.isfinite(values), values, np.nan)
+        infinite = np.isinf(values)
+        return np.where(infinite, np.nan, values) if infinite.any() else values
 
     if gaps is None or not gaps.any():
         yield from (Block(box, read(box), {}) for box in chunks(field.sizes, overlap=over))

@@ -14,6 +14,7 @@ from ucmdist.errors import InputError, did_you_mean
 from ucmdist.modelling import Status
 
 CHUNK_POINTS = 2**20
+_SMALL_BYTES = 2**25
 _SAME_STEP = 1e-7  # Well above the rounding of a range's values to 12 digits.
 _DECISIVE_SHARE = 0.5  # A few typed values, such as 1, 2, 3, 10, 100, are even by chance.
 
@@ -22,9 +23,11 @@ def finished(ds: xr.Dataset) -> xr.Dataset:
     """The outputs where the status is done. A stopped run can leave values without a status."""
     values = ds[outputs(ds)]
     if "status" in ds:
-        values = values.where(ds["status"] == Status.DONE.value)
-    for name, each in values.items():
-        each.attrs = ds[name].attrs
+        done = ds["status"].variable == Status.DONE.value
+        all_done = done.chunks is None and bool(done.values.all())
+        for name, each in values.data_vars.variables.items():
+            if not (all_done and each.dtype.kind == "f" and {*done.dims} <= {*each.dims}):
+                values[name] = (masked := each.where(done)).dims, masked.data, each.attrs
     return values.assign_attrs(ds.attrs)
 
 
@@ -33,6 +36,18 @@ def uncomputed(ds: xr.Dataset) -> xr.DataArray:
     if "status" not in ds:
         return xr.DataArray(False)
     return (ds["status"] == Status.PENDING.value) | (ds["status"] == Status.UNREQUESTED.value)
+
+
+def loaded_if_small(ds: xr.Dataset) -> xr.Dataset:
+    """In memory, if it takes no more than the few chunks that an analysis holds anyway."""
+    return ds.compute() if ds.nbytes <= _SMALL_BYTES else ds
+
+
+def with_status_read(ds: xr.Dataset) -> xr.Dataset:
+    """With its status in memory if that is small, since every pass over the grid needs it."""
+    if "status" not in ds or not ds["status"].chunks:
+        return ds
+    return ds.assign(status=loaded_if_small(ds[["status"]])["status"].variable)
 
 
 def check_axis(data: xr.Dataset | xr.DataArray, name: str) -> None:

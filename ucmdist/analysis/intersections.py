@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from ucmdist.analysis.contours import (
     AnalysisWarning,
     Unreached,
-    contours,
+    curves_of,
     fingerprints,
     joined,
     numbers,
 )
-from ucmdist.analysis.declarations import CROSSING, ResultNames, choose_output, roles_of
+from ucmdist.analysis.declarations import CROSSING, ResultNames, choose_output, jumps_of, roles_of
 from ucmdist.analysis.families import defined_value, free_axes, reached
-from ucmdist.analysis.grid import between_finite_values, select, uncomputed
+from ucmdist.analysis.grid import between_finite_values, select, uncomputed, with_status_read
 from ucmdist.analysis.points import NamedPoint, checked, conditions, member_axes
 from ucmdist.analysis.samples import usable
 from ucmdist.analysis.solver import ACCURACY, parameters, solve, solver_for, with_model
@@ -45,7 +45,7 @@ def intersections(
     model: Model | None = None,
 ) -> xr.Dataset:
     """See `Analysis.intersections`."""
-    ds = usable(with_model(ds, model))
+    ds = usable(with_status_read(with_model(ds, model)))
     var, names = choose_output(ds, var), ResultNames(ds)
     axis = names.roles.level_axis
     if np.shape(levels) != (2,) or levels[0] == levels[1]:
@@ -79,14 +79,18 @@ def _crossings(
     solver, levels = solver_for(ds, var, model), ds[axis].values
     if solver:
         first = ds.isel({axis: 0})[[var, *ds.keys() & {"status"}]]
-        walk = contours(first, values[0], var, over, model=model).drop_vars([var, axis])
+        walk = curves_of(first, values[:1], var, over, model).drop_vars([var, axis])
         walk = _with_outputs(solver, walk, ds)
     else:
         both = ds.assign({_WALKED: ds[var].isel({axis: 0}, drop=True)})
         if "status" in ds:  # A point serves only if it is computed at both.
             gaps = uncomputed(ds).any(axis)
             both["status"] = xr.where(gaps, Status.PENDING.value, Status.DONE.value)
-        walk = contours(both, values[0], _WALKED, over).drop_vars(_WALKED)
+        walk = curves_of(both, values[:1], _WALKED, over, None)
+        # A jump holds no member, so the walk breaks off there.
+        at_jump = xr.Variable("vertex", jumps_of(walk))
+        walk = walk[[name for name in ds if name != "status"]].assign_attrs(ds.attrs)
+        walk[var] = walk[var].where(~at_jump)
     second = walk[var].isel({axis: 1}).values
     excess = np.where(abs(second - values[1]) <= ACCURACY * abs(values[1]), 0, second - values[1])
     same_curve = np.diff(walk["branch"].values) == 0

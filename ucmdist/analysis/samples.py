@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from ucmdist.analysis.declarations import (
     ResultNames,
+    count_of,
     error_of,
     extension,
     measured_outputs,
-    own_name,
     roles_of,
 )
 from ucmdist.analysis.grid import finished, uncomputed
+from ucmdist.analysis.interpolation import EXACTLY_KNOWN
+from ucmdist.analysis.pilots import has_pilots, widened, without_pilots
 from ucmdist.errors import InputError
 from ucmdist.modelling import Status
-from ucmdist.modelling.statistics import standard_error
+from ucmdist.sweep.refinement.pilots import PILOTS
 
 MIN_SHARE = 0.9
 ROUNDING = 1e-12
@@ -39,6 +42,20 @@ def usable(ds: xr.Dataset) -> xr.Dataset:
     return finished(means).assign({"status": means["status"]} if "status" in means else {})
 
 
+def counted_samples(ds: xr.Dataset) -> xr.Dataset:
+    """The outputs of the samples that enter the means, and NaN for all others."""
+    values = finished(without_pilots(ds))
+    return values.where(passes_flags(values))
+
+
+def freedom_of(means: xr.Dataset, name: str) -> xr.DataArray:
+    """The degrees of freedom that an output's error has, unless it allows for them already."""
+    count = count_of(means, name)
+    if count is None or means.attrs.get(PILOTS):
+        return xr.DataArray(EXACTLY_KNOWN)
+    return (count - 1.0).where(count > 1, EXACTLY_KNOWN)  # A single sample's is the model's own.
+
+
 def missing_means(
     ds: xr.Dataset, names: Iterable[str], *, min_share: float = MIN_SHARE
 ) -> list[str]:
@@ -48,8 +65,8 @@ def missing_means(
     for name in names:
         if name in reasons:
             masks |= {(name, reason): mask for reason, mask in reasons[name].items()}
-        elif (count := own_name(means, f"{name}_count")) in means.keys() & roles_of(means).counts:
-            withheld = means[name].isnull() & (means[count] > 0)  # The samples themselves are gone.
+        elif (count := count_of(means, name)) is not None:
+            withheld = means[name].isnull() & (count > 0)  # The samples themselves are gone.
             masks[name, "its samples may be a biased choice"] = withheld
     totals = xr.Dataset({str(key): mask.variable.sum() for key, mask in masks.items()}).compute()
     alike: dict[str, list[str]] = {}
@@ -118,11 +135,15 @@ class _Rule:
     """Which samples of a sweep count, and where their mean can be trusted."""
 
     def __init__(self, ds: xr.Dataset, valid_only: bool, min_share: float) -> None:
+        self.with_pilots = finished(ds) if has_pilots(ds) else None
+        ds = without_pilots(ds)
         self.values, self.roles, self.min_share = finished(ds), roles_of(ds), min_share
         everyone = xr.ones_like(ds["sample"], bool)
         self.done = ds["status"] == Status.DONE.value if "status" in ds else everyone
-        self.computed = (everyone & ~uncomputed(ds)).sum("sample")
-        self.counted = self.done & passes_flags(self.values) if valid_only else self.done
+        gaps = uncomputed(ds)
+        self.computed = (~gaps if "sample" in gaps.dims else everyone & ~gaps).sum("sample")
+        flagged = valid_only and self.roles.flags
+        self.counted = self.done & passes_flags(self.values) if flagged else self.done
         # With every sample kept, a model that has flags has selected nothing.
         selects = valid_only or not self.roles.flags
         doubts = extension(ds, "doubts") if min_share and selects else None
@@ -131,21 +152,35 @@ class _Rule:
     def apply(self, name: str) -> tuple[xr.DataArray, xr.DataArray | None, xr.DataArray, Reasons]:
         """An output's mean, its error unless it is a label, its count, and why it is missing."""
         values, biased = self.values[name], dict(self.doubts)
-        samples = values.where(self.counted)
-        count = samples.count("sample")
+        samples = values.where(self.counted) if self.roles.flags else values
+        count, average, error = xr.apply_ufunc(
+            _moments,
+            samples.chunk(sample=-1) if samples.chunks else samples,
+            input_core_dims=[["sample"]],
+            output_core_dims=[[]] * 3,
+            dask="parallelized",
+            output_dtypes=[np.intp, float, float],
+        )
         *kinds, last = ["failed", "invalid", "NaN", *(f"not {flag}" for flag in self.roles.flags)]
         too_few = f"over {100 * (1 - self.min_share):.3g}% of the samples are {', '.join(kinds)}"
         biased[f"{too_few} or {last}"] = count < self.min_share * self.computed * (1 - ROUNDING)
         if name in self.roles.labels:
             average, error = common_value(samples, "sample"), None
         else:
-            average, error = _mean_and_error(samples, count, error_of(self.values, name))
+            if (own_error := error_of(self.values, name)) is not None:
+                error = _at_least_its_own(error, own_error, samples, count)
+            if self.with_pilots is not None:
+                everything = self.with_pilots[name].where(passes_flags(self.with_pilots))
+                error = widened(error, count, everything)
             if self.roles.errors.get(name) in self.roles.within_sample:
                 error = error.where(count > 1)
             if self.roles.flags:  # Other samples that are left out have no value.
                 moved = _would_move(values.where(~self.counted), average, error, count)
                 biased["the samples that are left out would move it by more than its error"] = moved
-        reasons, trusted = _first_reasons(biased if self.min_share else {}, values, self.computed)
+        has_value = values.notnull().any("sample") if self.roles.flags else count > 0
+        reasons, trusted = _first_reasons(
+            biased if self.min_share else {}, has_value, self.computed
+        )
         return (
             average.where(trusted),
             None if error is None else error.where(trusted),
@@ -154,23 +189,27 @@ class _Rule:
         )
 
 
-def _mean_and_error(
-    samples: xr.DataArray, count: xr.DataArray, own_error: xr.DataArray | None
-) -> tuple[xr.DataArray, xr.DataArray]:
-    average = samples.sum("sample") / positive(count)
-    error = xr.apply_ufunc(
-        standard_error,
-        samples.chunk(sample=-1) if samples.chunks else samples,
-        input_core_dims=[["sample"]],
-        kwargs={"axis": -1, "skipna": True},
-        dask="parallelized",
-        output_dtypes=[float],
-    )
-    if own_error is None:
-        return average, error
-    # The scatter already contains each sample's own error, but few samples can agree by chance.
+def _moments(samples: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any], NDArray[Any]]:
+    """The count, the mean and its standard error along the last axis, in few passes over it."""
+    missing = np.isnan(samples)
+    count = np.full(samples.shape[:-1], samples.shape[-1])
+    if any_missing := missing.any():
+        count, samples = count - missing.sum(axis=-1), np.where(missing, 0, samples)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        average = samples.sum(axis=-1, dtype=float) / count
+        deviation = samples - average[..., None]
+        if any_missing:
+            deviation[missing] = 0
+        squares = np.einsum("...s,...s->...", deviation, deviation)
+        return count, average, np.sqrt(squares / (count - 1)) / np.sqrt(count)
+
+
+def _at_least_its_own(
+    error: xr.DataArray, own_error: xr.DataArray, samples: xr.DataArray, count: xr.DataArray
+) -> xr.DataArray:
+    """The scatter already contains each sample's own error, but few samples can agree by chance."""
     squares = (own_error**2).where(samples.notnull()).sum("sample", min_count=1)
-    return average, xr.ufuncs.fmax(error, squares**0.5 / positive(count))
+    return xr.ufuncs.fmax(error, squares**0.5 / positive(count))
 
 
 def _would_move(
@@ -183,10 +222,10 @@ def _would_move(
 
 
 def _first_reasons(
-    biased: Mapping[str, xr.DataArray], values: xr.DataArray, computed: xr.DataArray
+    biased: Mapping[str, xr.DataArray], has_value: xr.DataArray, computed: xr.DataArray
 ) -> tuple[Reasons, xr.DataArray]:
     """The first reason that holds at each point, and the mask of the points where none does."""
-    trusted = values.notnull().any("sample")
+    trusted = has_value
     within_array = set(trusted.dims) - set(computed.dims) if computed.dims else ()
     reasons = {"no sample has a value": ~trusted.any(within_array) & (computed > 1)}
     for reason, mask in biased.items():
@@ -202,8 +241,7 @@ def common_value(labels: xr.DataArray, dim: str) -> xr.DataArray:
 
 def joint_status(status: xr.DataArray, dim: str) -> xr.DataArray:
     """Done if any point along `dim` is; else pending, failed, invalid or unrequested, in order."""
-    none_done = (status != Status.DONE.value).all(dim)
-    joint = status.min(dim).where(none_done, np.int8(Status.DONE))
+    joint = status.min(dim).where(~(status == Status.DONE.value).any(dim), np.int8(Status.DONE))
     joint.attrs = status.attrs
     return joint
 

@@ -10,25 +10,32 @@ from ucmdist.analysis.declarations import roles_of
 from ucmdist.analysis.grid import is_logarithmic
 from ucmdist.analysis.solver import ACCURACY, parameters, rows_of, solve
 from ucmdist.analysis.tracing import Trace
+from ucmdist.analysis.vertex_errors import VertexErrors
 from ucmdist.errors import InputError
 from ucmdist.modelling import Model
 from ucmdist.sweep.rounding import rounded
 
 _END = "end of the span"
+_ABOUT_JUMPS = {"long_name": "whether the output jumps past the value here"}
 _BATCH = 2**16
 _SAME_RESULT = 1e-6  # A store from another CPU may differ in its last digits, but not by this.
 
 
 def place(
-    ds: xr.Dataset, var: str, value: float, crossed: Trace, solver: Model | None
+    ds: xr.Dataset,
+    var: str,
+    value: float,
+    crossed: Trace,
+    solver: Model | None,
+    errors: VertexErrors,
 ) -> xr.Dataset:
-    """Every parameter and output at each vertex. `var` is NaN where it has no root on the span.
+    """Every parameter and output at each vertex. `var` is NaN where the solver fails.
 
     Positions are rounded as a sweep rounds them, so that a sweep of them gives the same numbers.
     """
     dims = [str(dim) for dim in ds[var].dims]
     along, nodes = crossed.nodes(ds[var].shape)
-    exact = [name for name, each in solver.outputs.items() if not each.dims] if solver else []
+    exact = solved_outputs(solver)
     stored = ds.drop_vars({*exact, "status"} - {var}, errors="ignore")
     index = {dim: xr.Variable((_END, "vertex"), at) for dim, at in zip(dims, nodes, strict=True)}
     ends = stored.isel(index).compute()
@@ -47,28 +54,40 @@ def place(
         else:
             position[rows] = rounded(start + (stop - start) * share[rows])
         points = points.assign_coords({dim: points[dim].variable.copy(data=position)})
+    points[errors.jump] = ("vertex", np.zeros(share.size, bool), _ABOUT_JUMPS)
     if solver is None:
-        return points
+        return errors.added_to(points, crossed, share)
 
     _check_agreement(solver, ends.isel({_END: 0}), var, abs(high - low))
     columns = parameters(solver, points)
+    settled = np.zeros(share.size, bool)
     for dim, bracket in brackets.items():
         rows = np.flatnonzero(along == dims.index(dim))
-        columns[dim][rows] = _roots(solver, var, value, rows_of(columns, rows), dim, bracket)
+        roots = _roots(solver, var, value, rows_of(columns, rows), dim, bracket)
+        columns[dim][rows], settled[rows] = roots
         points = points.assign_coords({dim: points[dim].variable.copy(data=columns[dim])})
     solved = solve(solver, columns)
     # Across a first-order transition the search ends at the jump, where no point has the value.
     missed = abs(solved[var] - value) > ACCURACY * (abs(value) or abs(high - low))
-    solved[var][missed] = np.nan
+    for each in solved.values():
+        each[missed] = np.nan
+    points[errors.jump].values = missed & settled
+    solved[var][missed & settled] = value
     found = {name: ("vertex", solved[name], ds[name].attrs) for name in exact if name in ds}
-    return points.assign(found)[[name for name in ds if name != "status"]]
+    points = points.assign(found)[[*(name for name in ds if name != "status"), errors.jump]]
+    return errors.added_to(points, crossed, share)
+
+
+def solved_outputs(solver: Model | None) -> list[str]:
+    """The outputs that need no interpolation."""
+    return [name for name, each in solver.outputs.items() if not each.dims] if solver else []
 
 
 def between(first: xr.Dataset, second: xr.Dataset, share: NDArray[Any]) -> xr.Dataset:
     """The first list of vertices, with its outputs moved that share of the way to the second's.
 
-    Between two points, a label is known only if they share it, and a count is the lower one. The
-    error is not known at all, since interpolation may add far more to it than the noise.
+    Between two points, a label is known only if they share it, and a count is the lower one. An
+    error is NaN, since the two points alone do not show what interpolation adds to it.
     """
     roles, weight = roles_of(first), xr.Variable("vertex", share)
     moved = {}
@@ -105,17 +124,22 @@ def _roots(
     columns: dict[str, NDArray[Any]],
     dim: str,
     bracket: NDArray[Any],
-) -> NDArray[np.float64]:
-    """Where along `dim` the output has the value. A failed search keeps its starting estimate."""
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Where along `dim` the output passes the value, and whether the search has found that.
+
+    A failed search keeps its starting estimate.
+    """
     from scipy.optimize.elementwise import find_root
 
     def excess(position: NDArray[Any], rows: NDArray[Any]) -> NDArray[np.float64]:
         return solve(solver, rows_of(columns, rows.astype(np.intp)) | {dim: position})[var] - value
 
     roots = columns[dim].copy()
+    settled = np.zeros(roots.size, bool)
     tolerances = {"xrtol": 1e-13, "fatol": 1e-13 * abs(value)}
     for start in range(0, roots.size, _BATCH):
         rows = np.arange(start, min(start + _BATCH, roots.size))
         found = find_root(excess, tuple(bracket[:, rows]), args=(rows,), tolerances=tolerances)
         roots[rows] = np.where(found.success, found.x, roots[rows])
-    return rounded(roots)
+        settled[rows] = found.success
+    return rounded(roots), settled

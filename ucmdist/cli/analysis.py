@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ucmdist.cli.tables import show_spreads, show_table, typed_value
 from ucmdist.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
-
-_ROWS_SHOWN = 20
 
 Store = Annotated[Path, typer.Argument(help="A store, or the .nc file that export made of it.")]
 Out = Annotated[Path, typer.Option(help="The file to write: .csv or .nc.")]
@@ -34,16 +33,20 @@ def contours(
     ] = None,
     over: Over = None,
     refine: Refine = True,
+    jumps: Annotated[
+        bool, typer.Option("--jumps", help="Let a refined curve go on where the output jumps.")
+    ] = False,
 ) -> None:
     """Write the curves on which an output has given values, one row per vertex."""
     values = _numbers("--at", at)
     with _opened(store, out) as ds:
-        found = ds.ucm.contours(values, var, _names(over), refine=refine)
+        found = ds.ucm.contours(values, var, _names(over), refine=refine, jumps=jumps)
         _note_missing_means(ds, [found.attrs["var"]])
     found.ucm.export(out)
     curves = len(set(zip(found["contour"].values, found["branch"].values, strict=True)))
     how = "refined by the solver" if found.attrs["refined"] else "interpolated"
     typer.echo(f"Wrote {out} (curves: {curves}, vertices: {found.sizes['vertex']}, {how}).")
+    _note_jumps(found)
 
 
 def classes(
@@ -83,19 +86,31 @@ def classes(
     labels: Annotated[
         Path | None, typer.Option(help="Write every point's class: .csv or .nc.")
     ] = None,
+    spread: Annotated[
+        Path | None, typer.Option(help="Write the spread of each family: .csv or .nc.")
+    ] = None,
 ) -> None:
-    """Sort the points into classes that learn alike, or find the family of one."""
+    """Sort the points into classes that learn alike, or find the family of one.
+
+    If the store's cases came from contours, also say whether each is still one family.
+    """
     outputs = _names(by)
     chosen = None if levels is None else _levels(levels)
-    if out and labels and out.resolve() == labels.resolve():
-        raise InputError("--out and --labels name the same file; give two.")
+    targets = [path.resolve() for path in (out, labels, spread) if path]
+    if len(set(targets)) < len(targets):
+        raise InputError(
+            "Two of --out, --labels and --spread name the same file; give each its own."
+        )
     if teacher is None and at is None:
         allowed = _tolerance(tolerance or "0.01", outputs)
-        with _opened(store, out, labels) as ds:
+        with _opened(store, *targets) as ds:
+            fed_back = _show_fed_back(ds, outputs, spread)
+            if fed_back and not (outputs or out or labels or _has_default_output(ds)):
+                return
             found = ds.ucm.classes(outputs, allowed, levels=chosen, absolute=absolute)
             _note_missing_means(ds, found.attrs["by"])
         result = found.ucm.representatives()
-        _show_table("Classes", result, "class_id")
+        show_table("Classes", result, "class_id")
         _write(found, labels)
     else:
         if (teacher and at) or tolerance or absolute or labels or len(outputs or []) > 1:
@@ -104,8 +119,8 @@ def classes(
                 "without --tolerance, --absolute or --labels."
             )
         of = _numbers("--at", at or "") if teacher is None else _named_point(teacher)
-        with _opened(store, out) as ds:
-            result = _equivalents(ds, of, chosen, outputs[0] if outputs else None)
+        with _opened(store, *targets) as ds:
+            result = _equivalents(ds, of, chosen, outputs[0] if outputs else None, spread)
             _note_missing_means(ds, [result.attrs["var"]])
     _write(result, out)
 
@@ -141,79 +156,59 @@ def _note_missing_means(ds: xr.Dataset, names: Iterable[str], **rule: float) -> 
         typer.echo(f"Note: {sentence}", err=True)
 
 
-def _equivalents(ds: xr.Dataset, of: Any, levels: list[int] | None, var: str | None) -> xr.Dataset:
+def _note_jumps(found: xr.Dataset) -> None:
+    from ucmdist.analysis.contours import about_jumps
+    from ucmdist.analysis.declarations import jumps_of
+
+    if (at_jump := jumps_of(found)).any():
+        points = found.isel(vertex=at_jump)
+        values = list(dict.fromkeys(points["contour"].values))
+        sentence = about_jumps(points, found.attrs["var"], values, found.attrs["over"])
+        typer.echo(f"Note: {sentence} The column `jump` marks those vertices.", err=True)
+
+
+def _has_default_output(ds: xr.Dataset) -> bool:
+    from ucmdist.analysis.declarations import measured_outputs, roles_of
+
+    return roles_of(ds).default_output in ds or len(measured_outputs(ds)) == 1
+
+
+def _show_fed_back(ds: xr.Dataset, outputs: list[str] | None, spread: Path | None) -> bool:
+    """Show how the families spread, if the cases came from contours. Says whether they did."""
+    from ucmdist.analysis.declarations import choose_output, measured_outputs
+    from ucmdist.analysis.spread import is_fed_back
+
+    if not is_fed_back(ds):
+        if spread:
+            raise InputError("--spread needs --teacher or --at, or cases that came from contours.")
+        return False
+    names = [choose_output(ds, name) for name in outputs or measured_outputs(ds)]
+    spreads = ds.ucm.spread()
+    show_spreads(spreads, names, "contour")
+    _note_missing_means(ds, names)
+    _write(spreads, spread)
+    return True
+
+
+def _equivalents(
+    ds: xr.Dataset, of: Any, levels: list[int] | None, var: str | None, spread: Path | None
+) -> xr.Dataset:
     """Show and return a family, or at two levels the intersections of two."""
-    from ucmdist.analysis.declarations import CROSSING, own_name, roles_of
+    from ucmdist.analysis.declarations import CROSSING, measured_outputs, roles_of
     from ucmdist.analysis.grid import select
 
     if levels and len(levels) > 1:
+        if spread:
+            raise InputError("--spread goes with the family of one level.")
         found = ds.ucm.intersections(of, levels, var)
-        _show_table("Equivalent at both levels", found[[found.attrs["var"]]], CROSSING)
+        show_table("Equivalent at both levels", found[[found.attrs["var"]]], CROSSING)
         return found
     found = (select(ds, roles_of(ds).level_axis, levels) if levels else ds).ucm.family(of, var)
+    _note_jumps(found)
     spreads = found.ucm.spread()
-    families = own_name(spreads, "family")
-    for number in range(spreads.sizes[families]):
-        _show_spread(spreads.isel({families: number}), list(map(str, found)))
+    show_spreads(spreads, measured_outputs(found), found.attrs["var"])
+    _write(spreads, spread)
     return found
-
-
-def _show_spread(spread: xr.Dataset, outputs: list[str]) -> None:
-    from ucmdist.analysis.declarations import own_name
-
-    def cell(usual: str) -> str:
-        return _shown(spread[own_name(spread, usual)].item())
-
-    shared = [f"{name} = {_shown(each.item())}" for name, each in spread.coords.items()]
-    heading = ", ".join(shared).replace("contour", spread.attrs["var"], 1)
-    ends = ["min", "max", "spread"]
-    scalars = [name for name, each in spread.items() if not each.ndim]
-    rows = [
-        [name, *(cell(f"{name}_{end}") for end in ends)]
-        for name in outputs
-        if own_name(spread, f"{name}_min") in scalars
-    ]
-    _print(f"Family with {heading}; members: {cell('members')}", ["output", *ends], rows)
-    usual = ["members", *(f"{name}_{end}" for name in outputs for end in ends)]
-    for name in scalars:
-        if name not in [own_name(spread, each) for each in usual]:  # The model has added it.
-            typer.echo(
-                f"{spread[name].attrs.get('long_name', name)}: {_shown(spread[name].item())}"
-            )
-
-
-def _show_table(heading: str, table: xr.Dataset, rows_along: str) -> None:
-    """The first rows. What is alike in all of them, and the ranges of parameters, are left out."""
-    from ucmdist.analysis.declarations import own_name
-    from ucmdist.analysis.export import columns
-
-    dim = own_name(table, rows_along)
-    hidden = [own_name(table, f"{name}_{end}") for name in table.coords for end in ("min", "max")]
-    hidden += [str(name) for name in table if str(name).endswith("_representative")]
-    hidden += [str(name) for name, each in table.coords.items() if not each.ndim]
-    first = table.drop_vars(hidden, errors="ignore").isel({dim: slice(_ROWS_SHOWN)})
-    cells = dict(columns(first, {dim: first.sizes[dim]}, is_list=True))
-    cells = {name: column for name, column in cells.items() if any(column)}
-    rows = [list(map(_shortened, row)) for row in zip(*cells.values(), strict=True)]
-    _print(f"{heading}: {table.sizes[dim]}", list(cells), rows)
-    if table.sizes[dim] > _ROWS_SHOWN:
-        typer.echo(f"… and {table.sizes[dim] - _ROWS_SHOWN} more; --out writes them all.")
-
-
-def _print(heading: str, header: list[str], rows: list[list[str]]) -> None:
-    """Plain columns, which stay whole in a narrow terminal or a log."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    typer.echo(heading)
-    for row in [header, *rows]:
-        typer.echo("  ".join(map(str.rjust, row, widths)))
-
-
-def _shown(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def _shortened(cell: str) -> str:
-    return _shown(_typed(cell))
 
 
 def _write(result: xr.Dataset, path: Path | None) -> None:
@@ -271,11 +266,4 @@ def _named_point(text: str) -> dict[str, Any]:
     pairs = [[part.strip() for part in each.split("=")] for each in text.split(",")]
     if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
         raise InputError(f"--teacher {text!r}: write it like a=2,b=6, each name once.")
-    return {name: _typed(value) for name, value in pairs}
-
-
-def _typed(text: str) -> Any:
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    return {"true": True, "false": False}.get(text, text)
+    return {name: typed_value(value) for name, value in pairs}

@@ -24,6 +24,7 @@ class Roles:
         labels: Outputs whose values are names, which cannot be averaged or interpolated.
         flags: Outputs that are 1 where a sample may enter a mean.
         counts: Variables that say how many samples a mean rests on.
+        marks: Variables that say something about a row of a result, such as that it is a jump.
         default_output: What is contoured and classed if no output is named.
         default_axes: The parameters that contours run over if none is named.
         members: The parameters in which the members of a family may differ.
@@ -39,6 +40,7 @@ class Roles:
     labels: Sequence[str] = ()
     flags: Sequence[str] = ()
     counts: Sequence[str] = ()
+    marks: Sequence[str] = ()
     default_output: str = ""
     default_axes: Sequence[str] = ()
     members: Sequence[str] = ()
@@ -82,4 +84,4 @@ class Roles:
 
     def is_measured(self, name: str) -> bool:
         """Whether a variable is a result of its own, and not the error or the count of another."""
-        return name not in self.errors.values() and name not in self.counts
+        return name not in (*self.errors.values(), *self.counts, *self.marks)
