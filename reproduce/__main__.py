@@ -18,6 +18,7 @@ NEEDED = (
     "iso_contours",
     "learning_curves",
     "critical_against_width",
+    "family_against_width",
     "gibbs_laptop",
     "hopfield_phases",
     "hopfield_recall_map",

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from reproduce import tree
 from reproduce.numbers import ERROR_FACTOR, LOAD_FACTOR
@@ -15,6 +16,7 @@ from ucmdist.physics.hopfield import dreaming_figures as dreaming
 from ucmdist.physics.hopfield import recall_figures as hopfield
 from ucmdist.physics.ucm import critical_figures as critical
 from ucmdist.physics.ucm import curve_figures as learning
+from ucmdist.report.facts import measured
 
 Stores = Mapping[str, xr.Dataset]
 
@@ -40,6 +42,7 @@ def plates(stores: Stores) -> Iterator[Plate]:
         assert plate, f"sweeps/{sweep}.toml no longer has the axes for the figure {name}"
         heading = f"{title}: {plate.title[0].lower()}{plate.title[1:]}"
         yield replace(plate, name=name, title=heading, caption=f"{plate.caption} {_from(sweep)}")
+    yield family_against_width(stores["family_against_width"])
     yield _stabilities(stores["hopfield_unlearning"], stores["hopfield_perceptron"])
 
 
@@ -72,6 +75,39 @@ def _single_layer(ds: xr.Dataset) -> Plate:
         f"Dotted: the paper's laws for large ζ. {_from('critical_single_layer')}"
     )
     return Plate("paper_fig2", "The paper's Fig. 2: one hidden layer", caption, figure)
+
+
+def family_against_width(ds: xr.Dataset) -> Plate:
+    """The critical loads of teachers that share theirs at infinite width, and how they spread."""
+    means, spread = ds.ucm.mean().compute(), ds.ucm.spread().isel(family=0)
+    figure, (left, right) = canvas.sheet(2)
+    entries: lines.Entries = {}
+    units = [f"{width} × {ds['K_2'].item()}" for width in ds["K_1"].values]
+    for place, (name, colour) in enumerate(zip(units, canvas.PALETTE, strict=False)):
+        entries[f"{name} units"] = style = {"color": colour, "linestyle": "-"}
+        lines.series(left, ds["zeta_1"].values, means.isel(K_1=place), "alpha_hat_c", **style)
+        own = spread.isel(K_1=place)
+        size, error = own["alpha_hat_c_spread"].item(), own["alpha_hat_c_spread_error"].item()
+        bar = right.bar(name, size, yerr=error, color=colour, capsize=3, width=0.6)
+        right.bar_label(bar, [measured(size, error)], fontsize=9, padding=2)
+    noise: lines.Style = {"color": "black", "linestyle": "none", "marker": "_", "markersize": 20}
+    right.plot(units, spread["alpha_hat_c_spread_noise"], **noise)
+    entries["spread from noise alone"] = noise
+    canvas.finish(
+        figure, rf"Teachers with $\hat\alpha_c$ = {ds['contour'][0].item():g} at infinite width"
+    )
+    left.set(xlabel=r"$\zeta_1$ along the family", ylabel=labels.symbol(ds["alpha_hat_c"]))
+    right.set(xlabel="units", ylabel=f"spread of {labels.symbol(ds['alpha_hat_c'])}")
+    right.margins(y=0.15)
+    right.tick_params(axis="x", bottom=False, top=False)
+    canvas.legend(figure, [Line2D([], [], **style) for style in entries.values()], [*entries])
+    p_values = ", ".join(f"{each:.1g}" for each in spread["alpha_hat_c_p_value"].values)
+    caption = (
+        f"Teachers of two layers that share α̂_c = {spread['contour'].item():g} at infinite width. "
+        "Left: their critical loads at finite width. Right: the largest less the smallest. "
+        f"The p-values that they are equal: {p_values}. {_from('family_against_width')}"
+    )
+    return Plate("family_spread", "Finite width: a family spreads", caption, canvas.finish(figure))
 
 
 def _stabilities(unlearning: xr.Dataset, perceptron: xr.Dataset) -> Plate:

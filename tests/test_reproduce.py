@@ -1,4 +1,5 @@
 import csv
+import shutil
 import tomllib
 
 import numpy as np
@@ -53,6 +54,7 @@ def test_every_sweep_that_it_needs_is_shipped():
 SMALLER = {
     "iso_contours": {"zeta_1": [0, 5, 10], "zeta_2": [0, 5, 10]},
     "critical_against_width": {"branching": [3, 5], "draws": 1024},
+    "family_against_width": {"K_1": [3]},
     "gibbs_laptop": {"L": 1, "zeta": 0, "alpha_hat": [0.25, 0.5], "N": [16, 24]},
     "hopfield_phases": {"alpha": [0, 0.05, 0.1, 0.15], "T": [0, 0.5, 1, 1.5]},
     "hopfield_recall_map": {"N": 100, "alpha": [0.01, 0.05, 0.1, 0.15], "T": [0, 0.2, 0.4, 0.6]},
@@ -69,6 +71,7 @@ def test_the_whole_command_on_smaller_sweeps(folder, monkeypatch, capsys):
         sweep = tomllib.loads((command.SWEEPS / f"{name}.toml").read_text(encoding="utf-8"))
         sweep["parameters"] |= SMALLER.get(name, {})
         write_toml(folder / f"{name}.toml", sweep | ({"samples": 2} if "samples" in sweep else {}))
+    shutil.copy(command.SWEEPS / "gibbs_along_contour.csv", folder)
     monkeypatch.setattr(command, "SWEEPS", folder)
     command.main(folder / "out", workers=1)
 

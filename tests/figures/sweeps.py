@@ -1,9 +1,15 @@
 """Datasets to draw, and ways to read a figure back."""
 
+from copy import copy
+from itertools import combinations
+from unittest import mock
+
 import numpy as np
 import xarray as xr
 from matplotlib.container import ErrorbarContainer
+from matplotlib.path import Path
 from matplotlib.text import Text
+from matplotlib.transforms import Affine2D
 
 import ucmdist.accessor  # noqa: F401
 
@@ -33,6 +39,35 @@ def line_like(ax, **style):
         each for each in ax.lines if all(getattr(each, f"get_{k}")() == v for k, v in style.items())
     )
     return line.get_xydata().T
+
+
+def collisions(figure):
+    """The pairs of texts that overlap, and those that reach beyond the figure."""
+    drawn, draw = {}, Text.draw
+
+    def record(text, renderer):
+        if text.get_visible() and text.get_text().strip():
+            drawn[id(text)] = (text.get_text(), _outline(text, renderer))
+        draw(text, renderer)
+
+    figure.as_bytes("png", dpi=figure.dpi)  # The layout draws too, before all is in place.
+    figure.set_layout_engine("none")
+    with mock.patch.object(Text, "draw", record):
+        figure.as_bytes("png", dpi=figure.dpi)
+    pairs = combinations(drawn.values(), 2)
+    found = [(one, other) for (one, a), (other, b) in pairs if a.intersects_path(b)]
+    page = figure.bbox.padded(1)
+    return found + [t for t, box in drawn.values() if page.count_contains(box.vertices[:4]) < 4]
+
+
+def _outline(text, renderer):
+    """The slanted box of a text, less its margin."""
+    centre, angle = text.get_window_extent(renderer).get_points().mean(axis=0), text.get_rotation()
+    level = copy(text)
+    level.set(rotation=0, transform_rotates_text=False)
+    size = level.get_window_extent(renderer).size - 2
+    box = Affine2D().translate(-0.5, -0.5).scale(*size).rotate_deg(angle).translate(*centre)
+    return Path.unit_rectangle().transformed(box)
 
 
 def texts(figure):

@@ -94,7 +94,7 @@ def test_only_the_chunks_of_the_slice_are_read():
 
     def chunk(block_id):
         read.add(block_id)
-        return np.full((1, 1, 20_000), float(block_id[0]))
+        return np.full((1, 1, 20_000), float(30 * block_id[0] + block_id[1]))
 
     ds = made_up({}, a=np.arange(40.0), b=np.arange(30.0), x=np.arange(20_000.0))
     chunks = ((1,) * 40, (1,) * 30, (20_000,))

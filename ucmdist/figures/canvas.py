@@ -25,6 +25,8 @@ from ucmdist.figures.view import View, is_continuous
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
 GREY = "#6b6b6b"
+JUMP = "jump"
+"""The `gid` of a line that marks a jump. The legend explains the first."""
 
 _FONTS = ["STIXGeneral", "DejaVu Sans"]  # Both come with Matplotlib.
 _PANEL_INCHES = (3.5, 2.9)
@@ -91,7 +93,7 @@ def sheet(count: int, columns: int = 0, height: float = 0) -> tuple[Sheet, list[
     figure = Sheet(figsize=size, layout="constrained", facecolor="white")
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     for ax in axes:
-        ax.tick_params(which="both", direction="in", top=True, right=True, labelsize=10)
+        ax.tick_params(which="both", direction="in", top=True, right=True, labelsize=10, pad=6)
     return figure, axes
 
 
@@ -125,6 +127,8 @@ def settle(figure: Sheet) -> None:
 
 def legend(figure: Sheet, handles: Sequence[Any], names: Sequence[str]) -> None:
     """Below the panels, where it hides no point."""
+    for line in [line for ax in figure.axes for line in ax.lines if line.get_gid() == JUMP][:1]:
+        handles, names = [*handles, line], [*names, "jump"]
     if not handles:
         return
     fit = max(int(figure.get_figwidth() / (0.55 + 0.06 * max(map(labels.letters, names)))), 1)

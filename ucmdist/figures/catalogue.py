@@ -8,6 +8,7 @@ import xarray as xr
 from ucmdist.analysis.declarations import extension, measured_outputs
 from ucmdist.figures import generic
 from ucmdist.figures.canvas import Plate
+from ucmdist.figures.families import traced_plate
 from ucmdist.figures.view import NothingToDraw
 
 Drawing = Callable[[xr.Dataset], Plate | None]
@@ -52,7 +53,7 @@ def plates(ds: xr.Dataset) -> Iterator[Plate]:
     Raises:
         InputError: If a variable or coordinate that the means need has been dropped.
     """
-    for drawings in ([generic.traced_plate], _of_the_model(ds), _for_any_model(ds)):
+    for drawings in ([traced_plate], _of_the_model(ds), _for_any_model(ds)):
         drawn = False
         for draw in drawings:
             with suppress(NothingToDraw):

@@ -1,19 +1,17 @@
 """Figures for any output of any model."""
 
 from collections.abc import Sequence
-from itertools import product
 
-import numpy as np
 import xarray as xr
-from matplotlib.lines import Line2D
 
 from ucmdist.analysis.declarations import error_of, roles_of
 from ucmdist.analysis.grid import finished, uncomputed
 from ucmdist.analysis.samples import passes_flags
 from ucmdist.figures import canvas, labels
 from ucmdist.figures.canvas import Plate, Sheet
-from ucmdist.figures.lines import DASHES, Overlay, lines
-from ucmdist.figures.maps import contour_map, heat_map, painted
+from ucmdist.figures.contour_maps import contour_map
+from ucmdist.figures.lines import Overlay, lines
+from ucmdist.figures.maps import heat_map, painted
 from ucmdist.figures.view import MOST_LINES, MOST_PANELS, View, axes_of, is_continuous, look
 
 _MOST_BINS = 60
@@ -94,32 +92,9 @@ def contour_plate(
     ds: xr.Dataset, name: str, x: str, y: str, at: Sequence[float] | None = None
 ) -> Plate:
     view = look(ds, [name], x, y)
-    words = caption(
-        view, _meaning(ds[name]), "A line joins points of one value.", _about_gaps(view, name)
-    )
+    about = "A line joins points of one value, and a band is one error of its position."
+    words = caption(view, _meaning(ds[name]), about, _about_gaps(view, name))
     return Plate(f"{name}_contours", f"Contours of {name}", words, contour_map(view, name, at))
-
-
-def traced_plate(ds: xr.Dataset) -> Plate | None:
-    """The curves in a result of `contours` over two axes."""
-    over, own = [str(dim) for dim in np.atleast_1d(ds.attrs.get("over", []))], ["contour", "branch"]
-    if len(over) != 2 or not ds.sizes.get("vertex") or not {*own, *over} <= ds.coords.keys():
-        return None
-    apart = [name for name in labels.columns(ds, "vertex") if name not in (*over, *own)]
-    breaks = np.flatnonzero(np.diff([ds[name].values for name in own]).any(axis=0)) + 1
-    figure, (ax,) = canvas.sheet(1)
-    styles = product(DASHES, canvas.PALETTE)
-    named: dict[str, Line2D] = {}
-    for rows in np.split(np.arange(ds.sizes["vertex"]), breaks):
-        name = labels.settings(ds.isel(vertex=rows[0]), ["contour", *apart])
-        (line,) = ax.plot(*(ds[dim].values[rows] for dim in over), marker="." * (rows.size == 1))
-        if name not in named and (style := next(styles, None)):
-            named[name] = Line2D([], [], linestyle=style[0], color=style[1])
-        like = named.get(name, Line2D([], [], color="#cccccc"))
-        line.set(color=like.get_color(), linestyle=like.get_linestyle())
-    ax.set(xlabel=labels.axis_label(ds[over[0]]), ylabel=labels.axis_label(ds[over[1]]))
-    canvas.legend(figure, [*named.values()], [*named])
-    return Plate("contours", "Contours", "", canvas.finish(figure))
 
 
 def _about_gaps(view: View, name: str) -> str:

@@ -77,8 +77,11 @@ def _in_effect(point: xr.Dataset, names: Iterable[str]) -> list[str]:
 
 
 def settings(point: xr.Dataset, names: Iterable[str], width: int = 40) -> str:
-    """`a = 2, b = 4`, for those of the scalar coordinates `names` that have an effect."""
-    pairs = [f"{symbol(point[name])} = {_drawn(point[name])}" for name in _in_effect(point, names)]
+    """`a = 2, b = 4`, for those of the coordinates `names` that have an effect."""
+    pairs = [
+        f"{symbol(point[name])} = {' or '.join(map(_drawn, point[name].values.ravel()))}"
+        for name in _in_effect(point, names)
+    ]
     rows: list[str] = []
     for pair in pairs[:_MOST_SETTINGS] + ["…"] * (len(pairs) > _MOST_SETTINGS):
         if rows and letters(rows[-1] + pair) <= width:

@@ -8,10 +8,12 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ucmdist.analysis.declarations import error_of
+from ucmdist.analysis.declarations import error_of, roles_of
 from ucmdist.analysis.grid import uncomputed
+from ucmdist.analysis.interpolation import Stencil
 from ucmdist.figures import canvas, labels
 from ucmdist.figures.canvas import Sheet
 from ucmdist.figures.view import View, is_continuous
@@ -25,19 +27,28 @@ Overlay = Callable[[Axes, xr.Dataset, str], Entries]
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 MARKERS = ("o", "s", "^", "D")
 _MOST_MARKERS = 30
+_STENCIL = 4
 
 
 def series(ax: Axes, x: NDArray[Any], part: xr.Dataset, name: str, **style: Any) -> None:
     """One output along one dimension: markers with error bars if few, else a line with a band.
 
-    The line passes over points that are not computed, and breaks at those that have no value.
+    The line passes over points that are not computed, and breaks at those that have no value
+    and at jumps.
     """
     computed = np.broadcast_to(~uncomputed(part), x.shape)
     x, y = x[computed], np.atleast_1d(part[name].values)[computed]
     errors = error_of(part, name)
     error = None if errors is None else abs(np.atleast_1d(errors.values))[computed]
     style = {"linewidth": 1.3, "markersize": 3.5, "marker": "o", **style}
-    if x.size <= _MOST_MARKERS or style["linestyle"] == "none":
+    few = x.size <= _MOST_MARKERS
+    if style["linestyle"] != "none" and part[part[name].dims[0]].dtype.kind == "f":
+        named = [part[each] for each in roles_of(part).labels if each in part]
+        states = [each.broadcast_like(part[name]).values[computed] for each in named]
+        after = cut_at_jumps(ax, x, y, error, style["color"], states)
+        x, y = (np.insert(each, after, np.nan) for each in (x, y))
+        error = None if error is None else np.insert(error, after, np.nan)
+    if few or style["linestyle"] == "none":
         ax.errorbar(x, y, error, capsize=2, elinewidth=0.9, **style)
         return
     present = np.pad(np.isfinite(y), 1)
@@ -47,6 +58,34 @@ def series(ax: Axes, x: NDArray[Any], part: xr.Dataset, name: str, **style: Any)
         ax.fill_between(x, y - error, y + error, color=style["color"], alpha=0.25, linewidth=0)
         if alone.any():
             ax.errorbar(x[alone], y[alone], error[alone], linestyle="none", color=style["color"])
+
+
+def cut_at_jumps(
+    ax: Axes,
+    x: NDArray[Any],
+    y: NDArray[Any],
+    error: NDArray[Any] | None,
+    colour: Any,
+    states: Sequence[NDArray[Any]] = (),
+) -> NDArray[np.intp]:
+    """Join the two sides of each jump by dots, and give the places at which to break the line.
+
+    Where one of the model's labels in `states` changes, any step that stands out is a jump.
+    """
+    if x.size < _STENCIL:
+        return np.empty(0, np.intp)
+    columns = (
+        ax.xaxis.get_transform().transform(x),
+        y,
+        np.zeros(x.size) if error is None else error,
+    )
+    stencil = Stencil(*(sliding_window_view(each, _STENCIL).T for each in columns))
+    changes = np.any([abs(np.diff(each))[1:-1] > 0 for each in states], axis=0)
+    after = np.flatnonzero(stencil.jumps() | (changes & (np.minimum(*stencil.steepness()) > 1))) + 2
+    if after.size:
+        ends = (np.c_[each[after - 1], each[after], after * np.nan].ravel() for each in (x, y))
+        ax.plot(*ends, color=colour, linewidth=0.8, linestyle=(0, (1, 2)), gid=canvas.JUMP)
+    return after
 
 
 def by_hue(view: View, part: xr.Dataset) -> list[tuple[xr.Dataset, Any]]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ucmdist.analysis.declarations import layout
 from ucmdist.analysis.solver import parameters
 from ucmdist.figures import canvas
+from ucmdist.figures.lines import cut_at_jumps
 from ucmdist.figures.view import is_continuous
 from ucmdist.modelling import Model, compute
 from ucmdist.modelling.registry import installed_model
@@ -50,6 +51,9 @@ def trace(ax: Axes, line: xr.Dataset, dim: str, values: NDArray[Any], **style: A
     if not is_continuous(line[dim]):
         x = (x[:, None] + [-0.35, 0.35, np.nan]).ravel()
         y = np.repeat(y, 3)
+    elif line[dim].dtype.kind == "f":
+        after = cut_at_jumps(ax, x, y, None, style.get("color"))
+        x, y = (np.insert(each, after, np.nan) for each in (x, y))
     ax.plot(x, y, **{"zorder": 1.5, **style})
 
 

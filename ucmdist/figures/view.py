@@ -45,18 +45,35 @@ class View:
     missing: tuple[str, ...]
 
     def panels(self, shown: xr.DataArray) -> list[tuple[str, dict[str, int]]]:
-        """The title and the index of each panel in which `shown` has a value."""
+        """The title and the index of each panel in which `shown` has a value. No two are alike."""
         dims = [str(dim) for dim in shown.dims if dim not in (self.x, self.y, self.hue)]
         names = [name for dim in dims for name in labels.columns(self.means, dim)]
-        found = []
+        alike: dict[bytes, dict[str, dict[str, int]]] = {}
         for rows in product(*(range(shown.sizes[dim]) for dim in dims)):
             index = dict(zip(dims, rows, strict=True))
             if shown.isel(index).notnull().any():
-                found.append((labels.settings(self.means.isel(index), names), index))
+                part = self.means.isel(index)
+                drawn = part.drop_vars(roles_of(part).labels, errors="ignore")
+                arrays = (shown.isel(index), *drawn.values())
+                key = b"".join(each.values.tobytes() for each in arrays)
+                alike.setdefault(key, {}).setdefault(labels.settings(part, names), index)
+        found = [panel for group in alike.values() for panel in self._as_one(group, names)]
         if not found:
             nothing = f"No finished point has a value of {shown.name} to draw."
             raise NothingToDraw(" ".join([nothing, *self.missing]))
         return found
+
+    def _as_one(
+        self, panels: dict[str, dict[str, int]], names: list[str]
+    ) -> list[tuple[str, dict[str, int]]]:
+        """Panels with equal values as one, if a title can list them."""
+        first, *others = panels.values()
+        places = {dim: sorted({index[dim] for index in panels.values()}) for dim in first}
+        varying = {dim: rows for dim, rows in places.items() if len(rows) > 1}
+        is_product = math.prod(map(len, places.values())) == len(panels)
+        if not others or not is_product or "case" in varying:
+            return list(panels.items())
+        return [(labels.settings(self.means.isel(first | varying), names), first)]
 
     def sampled(self, name: str) -> xr.DataArray:
         """An output, with a stand-in where it has samples but no mean: such a panel says why."""
@@ -94,6 +111,7 @@ def look(
     roles = roles_of(ds)
     counts = {own_name(ds, f"{name}_count") for name in names} & {*roles.counts}
     wanted = [*names, *map(roles.errors.get, names), *sorted(counts), *roles.flags, "status"]
+    wanted += roles.labels  # A line breaks where they change.
     dims = ds[names[0]].dims
     ds = ds[[n for n in dict.fromkeys(wanted) if n in ds and set(ds[n].dims) <= set(dims)]]
     if not ds[names[0]].size:

@@ -24,7 +24,7 @@ def recall(**fixed):
 
 
 def test_hebbian_recall_is_drawn_over_the_replica_theory():
-    alpha, m = line_like(recall().ucm.plot().axes[0], color="black")
+    alpha, m = line_like(recall().ucm.plot().axes[0], color="black", gid=None)
     assert m[alpha < 0.1379].min() > 0.967
     assert not m[alpha > 0.138].any()
 

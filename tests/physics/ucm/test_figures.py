@@ -7,7 +7,7 @@ from matplotlib.contour import ContourSet
 from tests.analysis.grids import swept
 from tests.figures.sweeps import error_bars, line_like, made_up, texts
 from ucmdist.figures import plates
-from ucmdist.figures.maps import round_levels
+from ucmdist.figures.contour_maps import round_levels
 from ucmdist.modelling import compute
 from ucmdist.modelling.registry import installed_model
 
@@ -22,8 +22,9 @@ def contour_lines(ax):
 
 def test_every_contour_is_labelled_and_lies_where_the_solver_has_its_value():
     figure = swept(L=2, level=[0, 1, 2], zeta_1=ZETA, zeta_2=ZETA).ucm.plot()
-    assert len(figure.axes) == 2  # Level 2 has no transition.
-    for level, ax in enumerate(figure.axes):
+    *panels, _colour_bar = figure.axes
+    assert len(panels) == 2  # Level 2 has no transition.
+    for level, ax in enumerate(panels):
         lines = contour_lines(ax)
         assert len(lines.levels) >= 6
         assert [float(label.get_text()) for label in lines.labelTexts] == list(lines.levels)

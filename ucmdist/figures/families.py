@@ -1,0 +1,174 @@
+"""A result of `contours` or `family`: points over one axis, curves over two, surfaces over more."""
+
+from collections.abc import Sequence
+from itertools import cycle, islice, product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from matplotlib.tri import Triangulation
+
+from ucmdist.analysis.declarations import error_of, jumps_of, layout, roles_of
+from ucmdist.analysis.spread import groups
+from ucmdist.figures import canvas, curves, labels
+from ucmdist.figures.canvas import Plate, Sheet
+from ucmdist.figures.lines import DASHES
+from ucmdist.figures.maps import colour_scale
+from ucmdist.figures.view import MOST_PANELS
+
+_MOST_NAMED = len(DASHES) * len(canvas.PALETTE)
+_DECADES = 100  # The ratio of an axis' ends from which it is logarithmic.
+_LONGEST_SIDE = 5  # Of a surface's triangle, in units of the usual one; longer ones span a hole.
+
+
+def traced_plate(ds: xr.Dataset) -> Plate | None:
+    over = [str(dim) for dim in np.atleast_1d(ds.attrs.get("over", []))]
+    if not over or not ds.sizes.get("vertex") or not {"contour", "branch", *over} <= {*ds.coords}:
+        return None
+    # Columns of cases tell the slices apart, unless there are none.
+    ignored = {"contour", "branch", "vertex", *over, *(["case"] * bool(layout(ds, "cases")))}
+    apart = [name for name in labels.columns(ds, "vertex") if name not in ignored]
+    over = [dim for dim in over if ds[dim].notnull().any()] or over
+    if len(over) > 2:
+        figure = _surfaces(ds, over, apart)
+    else:
+        figure, (ax,) = canvas.sheet(1)
+        named = _curves(ax, ds, over, apart) if over[1:] else _points(ax, ds, over[0], apart)
+        canvas.legend(figure, [*named.values()], [*named])
+    words = "Bands and bars are one error of the position." * (error_of(ds, over[0]) is not None)
+    return Plate("contours", "Contours", words, canvas.finish(figure))
+
+
+def _parts(ds: xr.Dataset, columns: Sequence[str]) -> list[tuple[str, xr.Dataset]]:
+    """The vertices that agree in these columns, each with those values in words."""
+    if not columns:
+        return [("", ds)]
+    number = groups(ds, columns)
+    parts = (ds.isel(vertex=number == each) for each in range(number.max() + 1))
+    return [(labels.settings(part.isel(vertex=0), columns), part) for part in parts]
+
+
+def _styles() -> Any:
+    """As many as can be told apart, and then grey."""
+    yield from ({"linestyle": dash, "color": hue} for dash, hue in product(DASHES, canvas.PALETTE))
+    yield from cycle([{"linestyle": "-", "color": "#cccccc"}])
+
+
+def _lay_out(ax: Axes, side: str, column: xr.DataArray) -> None:
+    axis = getattr(ax, f"{side}axis")
+    axis.set_label_text(labels.axis_label(column))
+    values = column.values.astype(float)
+    middle = np.nanmedian(values)  # Steps that are even in the value leave it far from zero.
+    if canvas.spans_decades(values, _DECADES) and middle < np.nanmax(values) / _DECADES**0.5:
+        getattr(ax, f"set_{side}scale")("log")
+    else:
+        axis.set_major_locator(MaxNLocator(6, integer=column.dtype.kind in "iu"))
+
+
+def _points(ax: Axes, ds: xr.Dataset, dim: str, apart: list[str]) -> dict[str, Line2D]:
+    """The position against a parameter in which members differ, such as their depth."""
+    numbers = [name for name in [*apart, "contour"] if ds[name].dtype.kind in "fiu"]
+    roles = roles_of(ds)
+    x = max(numbers, key=lambda name: (roles.is_member(name), np.unique(ds[name]).size))
+    _lay_out(ax, "x", ds[x])
+    _lay_out(ax, "y", ds[dim])
+    named: dict[str, Line2D] = {}
+    parts = _parts(ds, [name for name in ["contour", *apart] if name != x])
+    for (name, part), style in zip(parts, _styles(), strict=False):
+        part = part.isel(vertex=np.argsort(part[x].values, kind="stable"))
+        style = style | {"marker": "o", "markersize": 4, "linewidth": 1}
+        if np.unique(part[x]).size < part.sizes["vertex"]:  # No one line runs through them.
+            style["linestyle"] = "none"
+        ax.errorbar(part[x], part[dim], error_of(part, dim), capsize=2, **style)
+        if (at_jump := jumps_of(part)).any():
+            marks: dict[str, Any] = {"marker": "x", "markersize": 9, "linestyle": "none"}
+            ax.plot(part[x][at_jump], part[dim][at_jump], color="black", gid=canvas.JUMP, **marks)
+        named |= {name: Line2D([], [], **style)} if name else {}
+    return dict(islice(named.items(), _MOST_NAMED))
+
+
+def _curves(ax: Axes, ds: xr.Dataset, over: list[str], apart: list[str]) -> dict[str, Line2D]:
+    """A member on which one axis has no effect is a line along all of that axis."""
+    for side, dim in zip("xy", over, strict=True):
+        _lay_out(ax, side, ds[dim])
+    parts = list(zip(_parts(ds, ["contour", *apart]), _styles(), strict=False))
+    for (_, part), style in parts:
+        points = curves.table(part, over)
+        for rows in curves.pieces(part, jumps=False):
+            x, y = points[rows].T
+            if np.isnan(y).all() or np.isnan(x).all():
+                (ax.axvline if np.isnan(y).all() else ax.axhline)(np.fmax(x, y)[0], **style)
+            else:
+                ax.plot(x, y, marker="." * (rows.size == 1), **style)
+        curves.draw_jumps(ax, part, over, color=style["color"])
+    ax.autoscale_view()
+    for (_, part), style in parts:
+        curves.draw_bands(ax, part, over, style["color"])
+    return {name: Line2D([], [], **style) for (name, _), style in parts[:_MOST_NAMED]}
+
+
+def _surfaces(ds: xr.Dataset, over: list[str], apart: list[str]) -> Sheet:
+    """A panel for each family and depth, in as many dimensions as its members have."""
+    parts = _parts(ds, ["contour", *apart])
+    figure, axes = canvas.sheet(min(len(parts), MOST_PANELS), height=3.4)
+    coloured = over[:4][-1]
+    scale = ScalarMappable(colour_scale(ds[coloured].values, _DECADES**2), "viridis")
+    for place, (title, part) in enumerate(parts[:MOST_PANELS]):
+        used = [dim for dim in over if part[dim].notnull().any()]
+        if len(used) > 2:
+            spec = axes[place].get_subplotspec()
+            axes[place].remove()
+            axes[place] = figure.add_subplot(spec, projection="3d")
+            _surface(axes[place], part, used, scale)
+        elif len(used) == 2:
+            _curves(axes[place], part, used, [])
+        else:
+            _points(axes[place], part, used[0], [])
+        axes[place].set_title(title)
+    figure.colorbar(scale, ax=axes, label=labels.axis_label(ds[coloured]), shrink=0.7, pad=0.08)
+    if len(parts) > MOST_PANELS:
+        figure.suptitle(f"The first {MOST_PANELS} of {len(parts)}", color=canvas.GREY)
+    canvas.legend(figure, [], [])
+    return figure
+
+
+def _surface(ax: Any, part: xr.Dataset, over: list[str], scale: ScalarMappable) -> None:
+    """Over three axes its slices, on a skin if it is one sheet. A fourth is the colour of dots."""
+    points = curves.table(part, over)
+    if len(over) > 3:
+        ax.scatter(*points[:, :3].T, c=scale.to_rgba(points[:, 3]), s=4, depthshade=False)
+    else:
+        for rows in curves.pieces(part, jumps=False):
+            colour = scale.to_rgba(points[rows[0], 2])
+            dot = "." * (rows.size == 1)
+            ax.plot(*points[rows].T, color=colour, linewidth=1.2, marker=dot, markersize=2)
+        curves.draw_jumps(ax, part, over)
+        if (triangles := _skin(points)).size:
+            ax.plot_trisurf(
+                *points.T, triangles=triangles, color="#dddddd", alpha=0.45, linewidth=0
+            )
+    for side, dim in zip("xyz", over, strict=False):
+        getattr(ax, f"set_{side}label")(labels.symbol(part[dim]), labelpad=-3)
+        getattr(ax, f"{side}axis").set_major_locator(
+            MaxNLocator(4, steps=[1, 2, 5, 10], prune="lower")
+        )
+    ax.tick_params(labelsize=9, pad=-1)
+    ax.view_init(elev=24, azim=35)
+    ax.set_box_aspect(None, zoom=0.88)
+
+
+def _skin(points: Any) -> Any:
+    """Triangles between the points as they lie over their best plane; none if they fold over it."""
+    unit = (points - points.mean(axis=0)) / np.maximum(np.ptp(points, axis=0), np.finfo(float).tiny)
+    _, extents, directions = np.linalg.svd(unit, full_matrices=False)
+    if len(points) < 4 or not 1e-9 * extents[0] + 2 * extents[2] < extents[1]:
+        return np.empty((0, 3), int)
+    triangles = Triangulation(*(directions[:2] @ unit.T)).triangles
+    sides = np.linalg.norm(unit[triangles] - unit[np.roll(triangles, 1, axis=1)], axis=2).max(
+        axis=1
+    )
+    return triangles[sides < _LONGEST_SIDE * np.median(sides)]
