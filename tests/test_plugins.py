@@ -98,8 +98,9 @@ def test_declarations_that_do_not_fit_are_refused(declarations, message):
 
 
 PHYSICS = re.compile(
-    r"zeta|ζ|α|ε|alpha_hat|\beps_|teacher|student(?!'s )|equilibrated|branching|hopfield|gibbs|unlearning"
-    r"|ucmdist\.physics|\bucm\.(critical|curve|finite)|^(level|N|L|alpha)$",
+    r"zeta|ζ|α|ε|alpha_hat|\beps_|teacher|student(?!'s )|equilibrated|branching"
+    r"|hopfield|gibbs|unlearning|ucmdist\.physics|\bucm\.(critical|curve|finite)"
+    r"|^(level|N|L|alpha)$",
     re.IGNORECASE,
 )
 DOCUMENTED = {

@@ -35,7 +35,7 @@ def margin(error: xr.DataArray, freedom: xr.DataArray) -> xr.DataArray:
 
 
 def _quantile(freedom: NDArray[np.float64], tail: float) -> NDArray[np.float64]:
-    """Student's. It is slow to compute, and most points share their degrees of freedom."""
+    """Of Student's t. It is slow, and most points share their degrees of freedom."""
     distinct, places = np.unique(freedom, return_inverse=True)
     return special.stdtrit(distinct, tail)[places].reshape(np.shape(freedom))
 
