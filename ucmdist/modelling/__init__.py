@@ -1,6 +1,6 @@
 """The door that every model comes through, built in or not: declare it, then compute points."""
 
-from ucmdist.modelling.checkpoint import Checkpoint
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
 from ucmdist.modelling.compute import compute, compute_point
 from ucmdist.modelling.outputs import Dimension, Invalid, Outcome, Output
 from ucmdist.modelling.parameters import Family, Parameter, Value
