@@ -1,0 +1,133 @@
+"""The tracer against full grids in memory."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ucmdist.sweep.refinement.lattice import Lattice
+from ucmdist.sweep.refinement.sampler import Estimate
+from ucmdist.sweep.refinement.tracer import Tracer
+
+
+def mesh(*shape):
+    return np.meshgrid(*(np.linspace(0, 1, length) for length in shape), indexing="ij")
+
+
+def traced(field, at, error=0.0, start=9, shuffle=None):
+    """The mask of the nodes that are asked for. With `shuffle`, answers come singly, at random."""
+    tracer, asked = Tracer(Lattice(field.shape, start), at), np.zeros(field.shape, bool)
+    unanswered = tracer.advance()
+    while unanswered:
+        if shuffle:
+            shuffle.shuffle(unanswered)
+        for _ in range(1 if shuffle else len(unanswered)):
+            node, _ = question = unanswered.pop()
+            asked[node] = True
+            tracer.answer(question, Estimate(field[node], error))
+        unanswered += tracer.advance()
+    return asked
+
+
+def corners_of_crossed_cells(field, at):
+    """What the full grid's contours rest on."""
+    needed, size = np.zeros(field.shape, bool), (2,) * field.ndim
+    cells = np.lib.stride_tricks.sliding_window_view(field, size)
+    inner = tuple(range(field.ndim, 2 * field.ndim))
+    low, high = cells.min(inner), cells.max(inner)
+    crossed = np.any([(low <= value) & (value < high) for value in at], axis=0)
+    for corner in np.ndindex(size):
+        needed[tuple(slice(n, n + m) for n, m in zip(corner, crossed.shape, strict=True))] |= (
+            crossed
+        )
+    assert needed.any()
+    return needed
+
+
+X, Y = mesh(129, 129)
+RADIUS = np.hypot(X - 0.52, Y - 0.47)
+FIELDS = {
+    "open curve": (X**2 + 0.7 * Y + 0.2 * np.sin(3 * X * Y), [0.6], 20),
+    "circle": (RADIUS, [0.3], 20),
+    "jump": (X + 5.0 * (X + Y**2 > 0.7), [3], 20),
+    "ties": (X + Y, [1], 20),
+    "saddle": ((X - 0.503) * (Y - 0.497), [0], 20),
+    "several values": (X + Y**2, [0.3, 0.31, 1.5], 15),
+    "several branches": (np.sin(9 * X) * np.cos(7 * Y) + 0.3 * X, [0.5], 8),
+    "island between coarse nodes": (np.hypot(X - 0.565, Y - 0.44) ** 2, [0.02**2], 50),
+    "narrow peak": (np.exp(-((np.hypot(X - 0.3, Y - 0.7) / 0.02) ** 2)), [0.5], 50),
+    "thin strip": (abs(X - 0.42 - 0.03 * Y) + 0.001 * Y, [0.01], 15),
+    "invalid corner": (np.where(X + Y > 1.3, np.nan, X - Y**2), [0.2], 20),
+    "hole": (np.where(np.hypot(X - 0.93, Y - 0.44) < 0.04, np.nan, Y + 0.01 * X), [0.45], 20),
+    "large hole": (np.where(RADIUS < 0.3, np.nan, X + 0.5 * Y), [0.75], 12),
+}
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_every_crossed_cell_is_computed_and_little_else(name):
+    field, at, saving = FIELDS[name]
+    asked = traced(field, at)
+    assert asked[corners_of_crossed_cells(field, at)].all()
+    assert asked.sum() * saving <= field.size
+
+
+def test_a_surface_takes_a_quarter_of_the_points():
+    x, y, z = mesh(33, 33, 33)
+    field = (x - 0.5) ** 2 + (y - 0.45) ** 2 + 1.2 * (z - 0.55) ** 2
+    asked = traced(field, [0.16])
+    assert asked[corners_of_crossed_cells(field, [0.16])].all()
+    assert asked.sum() * 4 <= field.size
+
+
+def test_one_axis_is_bisected():
+    field = np.sin(10 * np.linspace(0, 1, 1_000_001))
+    asked = traced(field, [0.3])
+    assert asked[corners_of_crossed_cells(field, [0.3])].all()
+    assert asked.sum() < 120
+
+
+def test_scattered_failures_do_not_end_a_curve():
+    field = np.where(np.random.default_rng(0).random(X.shape) < 0.05, np.nan, RADIUS)
+    assert traced(field, [0.3])[corners_of_crossed_cells(field, [0.3])].all()
+
+
+def test_no_line_jumps_over_a_contour():
+    """The analysis would put a vertex there, inside the hole."""
+    field, (value,), _ = FIELDS["large hole"]
+    asked = traced(field, [value])
+    for values, known in zip([*field, *field.T], [*asked, *asked.T], strict=True):
+        crosses = abs(np.diff(np.sign(values[known] - value - 1e-12))) == 2
+        assert (np.diff(np.flatnonzero(known))[crosses] == 1).all()
+
+
+def test_a_finer_start_finds_a_dent_in_a_slope():
+    field = X + 2 * (np.hypot(X - 0.19, Y - 0.56) < 0.03)
+    needed = corners_of_crossed_cells(field, [1.5])
+    assert not traced(field, [1.5])[needed].any()
+    assert traced(field, [1.5], start=33)[needed].all()
+
+
+def test_it_stops_where_the_noise_is_wider_than_a_cell():
+    field, noise = X + 0.5 * Y**2, np.random.default_rng(0).normal(size=X.shape)
+    counts = [traced(field + size * noise, [0.7], size).sum() for size in (1e-4, 0.016, 0.1, 10)]
+    assert counts[0] > 1.4 * counts[1] > 2 * counts[2]
+    assert counts[3] < 130
+    quiet = field + 1e-4 * noise
+    assert traced(quiet, [0.7], 1e-4)[corners_of_crossed_cells(quiet, [0.7])].all()
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.integers(2, 22), min_size=1, max_size=3).filter(lambda shape: np.prod(shape) < 600),
+    st.integers(2, 6),
+    st.sampled_from([0, 0.02, 0.2]),
+    st.integers(0, 2**16),
+)
+def test_the_order_of_results_does_not_matter(shape, start, error, seed):
+    rng = np.random.default_rng(seed)
+    field = sum(np.sin(6 * rng.random() * axis + rng.random()) for axis in mesh(*shape))
+    field = np.where(rng.random(shape) < 0.1, np.nan, field + error * rng.normal(size=shape))
+    arguments = field, [0.5, 1.2], error, start
+    assert (traced(*arguments) == traced(*arguments, random.Random(seed))).all()

@@ -1,0 +1,177 @@
+"""The points that a sweep asks for, given the results so far."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.modelling import Results
+from ucmdist.sweep.cells import Cells, Scattered
+from ucmdist.sweep.embedding import ABSENT, Embedding
+from ucmdist.sweep.grid import Grid, Points
+from ucmdist.sweep.refinement.lattice import Lattice
+from ucmdist.sweep.refinement.readings import Columns
+from ucmdist.sweep.refinement.sampler import NO_VALUE, Readings, Sampler, SampleRule
+from ucmdist.sweep.refinement.settings import Refine
+from ucmdist.sweep.refinement.tracer import Question, Tracer
+
+_NO_POINTS: Points = np.empty(0, np.int64)
+
+
+class Requests:
+    """Points are numbers in `grid`. A site is a point without its sample, numbered as sample 0.
+
+    Args:
+        grid: The store's grid.
+        asked: Where the sweep's grid lies in it.
+        site_of: For cells, the points that they repeat; ABSENT for those that the sweep excludes.
+        refine: The contours to follow. Without any, every site is asked for.
+        rule: How many samples a site gets.
+        columns: What `rule` reads of a result.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        asked: Embedding,
+        site_of: Callable[[Cells], Points],
+        refine: Refine | None,
+        rule: SampleRule,
+        columns: Columns,
+    ) -> None:
+        self._grid, self._site_of, self._rule, self.columns = grid, site_of, rule, columns
+        strides = {name: math.prod(grid.shape[n + 1 :]) for n, name in enumerate(grid.axes)}
+        self._stride, self._samples = strides.get("sample", 1), len(grid.axes.get("sample", [0]))
+        self._samplers: dict[int, Sampler] = {}
+        self._requested: dict[int, int] = {}  # How many samples of each site.
+        self._listeners: dict[int, list[tuple[int, Question]]] = {}
+        self._changed_sites: set[int] = set()
+        self._stored = _NO_POINTS, np.empty((0, 2, len(rule.targets)))
+        self._early: dict[int, Readings] = {}
+
+        offsets = {
+            name: _places(asked.positions[name]) * stride
+            for name, stride in strides.items()
+            if name != "sample"
+        }
+        self._over = [offsets.pop(name) for name in refine.over] if refine else []
+        self._origins = np.ravel(sum(np.ix_(*offsets.values()), np.int64(0)))  # Of the slices.
+        self._tracers: list[Tracer] = []
+        if refine:
+            lattice = Lattice([len(each) for each in self._over], refine.start)
+            self._tracers = [Tracer(lattice, refine.at) for _ in self._origins]
+        else:
+            for site in set(self._sites(self._origins)) - {ABSENT}:
+                self._sampler(site).precision_wanted = True
+        self._changed_slices = set(range(len(self._tracers)))
+
+    def recall(self, points: Points, readings: Readings) -> None:
+        """The results that there are at the start, in the order of their points."""
+        self._stored = points, readings
+
+    def tell(self, points: Points, results: Results) -> None:
+        """Results that have come, even of points that are not yet asked for."""
+        readings, awaited = self.columns.read(results), self.includes(points)
+        self._early |= dict(zip(points[~awaited].tolist(), readings[~awaited], strict=True))
+        self._deliver(points[awaited], readings[awaited])
+
+    def advance(self) -> Points:
+        """Ask for what follows from the results. Returns the new points that have no result."""
+        missing = [_NO_POINTS]
+        while self._changed_slices or self._changed_sites:
+            self._ask_tracers()
+            missing.append(self._without_results(self._ask_samplers()))
+        return np.sort(np.concatenate(missing))
+
+    def includes(self, points: Points) -> NDArray[np.bool_]:
+        sites, samples = self._split(points)
+        return samples < [self._requested.get(site, 0) for site in sites.tolist()]
+
+    def all(self) -> Points:
+        """Every point that is asked for so far."""
+        return self._points({site: (0, count) for site, count in self._requested.items()})
+
+    def _sites(self, cells: Points) -> list[int]:
+        return self._site_of(Scattered(self._grid.shape, cells)).tolist()
+
+    def _sampler(self, site: int) -> Sampler:
+        if site not in self._samplers:
+            self._samplers[site] = Sampler(self._rule)
+        self._changed_sites.add(site)
+        return self._samplers[site]
+
+    def _ask_tracers(self) -> None:
+        slices, self._changed_slices = self._changed_slices, set()
+        questions = [(n, question) for n in slices for question in self._tracers[n].advance()]
+        if not questions:
+            return
+        nodes = np.array([node for _, (node, _) in questions])
+        cells = self._origins[[n for n, _ in questions]]
+        cells = cells + sum(offsets[nodes[:, axis]] for axis, offsets in enumerate(self._over))
+        for (number, question), site in zip(questions, self._sites(cells), strict=True):
+            if site == ABSENT:
+                self._tracers[number].answer(question, NO_VALUE)
+                self._changed_slices.add(number)
+            else:
+                self._sampler(site).precision_wanted |= question[1]
+                self._listeners.setdefault(site, []).append((number, question))
+
+    def _ask_samplers(self) -> Points:
+        """Pass on their estimates. Returns the points that they ask for anew."""
+        sites, self._changed_sites = self._changed_sites, set()
+        more = {}
+        for site in sites:
+            sampler = self._samplers[site]
+            sampler.advance()
+            if sampler.count > (before := self._requested.get(site, 0)):
+                more[site], self._requested[site] = (before, sampler.count), sampler.count
+            for number, question in self._listeners.pop(site, ()):
+                if estimate := sampler.precise if question[1] else sampler.rough:
+                    self._tracers[number].answer(question, estimate)
+                    self._changed_slices.add(number)
+                else:
+                    self._listeners.setdefault(site, []).append((number, question))
+        return self._points(more)
+
+    def _without_results(self, points: Points) -> Points:
+        """Deliver the results that are there already. Returns the other points."""
+        stored, readings = self._stored
+        rows, found = look_up(stored, points)
+        self._deliver(points[found], readings[rows[found]])
+        points = points[~found]
+        if self._early and (early := [p for p in points.tolist() if p in self._early]):
+            self._deliver(np.array(early), np.array([self._early.pop(each) for each in early]))
+            points = points[~np.isin(points, early)]
+        return points
+
+    def _deliver(self, points: Points, readings: Readings) -> None:
+        sites, samples = self._split(points)
+        order = np.argsort(sites, kind="stable")
+        distinct, firsts = np.unique(sites[order], return_index=True)
+        for site, rows in zip(distinct.tolist(), np.split(order, firsts)[1:], strict=True):
+            self._sampler(site).take(samples[rows], readings[rows])
+
+    def _split(self, points: Points) -> tuple[Points, Points]:
+        """Their sites and their samples."""
+        samples = points // self._stride % self._samples
+        return points - samples * self._stride, samples
+
+    def _points(self, ranges: Mapping[int, tuple[int, int]]) -> Points:
+        """Those with a range of samples at each site."""
+        first, end = np.array(list(ranges.values()), np.int64).reshape(-1, 2).T
+        counts = end - first
+        samples = np.arange(counts.sum()) - np.repeat(counts.cumsum() - end, counts)
+        return np.repeat(np.fromiter(ranges, np.int64), counts) + samples * self._stride
+
+
+def look_up(ordered: Points, points: Points) -> tuple[Points, NDArray[np.bool_]]:
+    """The row of each point in an ordered array, and whether it is there."""
+    rows = np.searchsorted(ordered, points)
+    return rows, np.searchsorted(ordered, points, side="right") > rows
+
+
+def _places(positions: Points) -> Points:
+    """Those of the sweep's values on an axis of the store; any one if it does not use that axis."""
+    places = np.flatnonzero(positions != ABSENT)
+    return places if places.size else np.zeros(1, np.int64)

@@ -1,0 +1,138 @@
+"""How many samples one point needs, and what they say of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ucmdist.sweep.refinement.pilots import pilot_size
+
+Readings = NDArray[np.float64]
+"""[sample, value or declared error, column]. A sample that does not count is NaN."""
+
+_SURE = 4.0
+"""A pilot that is this many errors from every contour has shown its side."""
+_RESERVE = 2.0
+"""A variance from n samples is taken to be 1 + this/√n times as large, since it may be too low."""
+
+
+class Estimate(NamedTuple):
+    """The error is 0 where none is known."""
+
+    mean: float
+    error: float
+
+
+NO_VALUE = Estimate(math.nan, 0.0)
+
+
+@dataclass(frozen=True)
+class SampleRule:
+    """`counts` are those at which a point may stop, and `targets` the errors of each column.
+
+    The contours `at` are those of the first column.
+    """
+
+    counts: Sequence[int]
+    targets: NDArray[np.float64]
+    at: Sequence[float] = ()
+
+    def pilot(self, count: int) -> int:
+        return int(pilot_size(count)) if len(self.counts) > 1 else 0
+
+
+class Sampler:
+    """One point, which asks for its first `count` samples.
+
+    `rough` is its estimate once its side of every contour is known. It goes on to its target only
+    if `precision_wanted`, and then gives `precise`. Only its pilot decides when it stops, and the
+    mean of the other samples decides nothing until their number is final.
+    """
+
+    __slots__ = (
+        "_arrived",
+        "_is_final",
+        "_readings",
+        "_rule",
+        "_stage",
+        "precise",
+        "precision_wanted",
+        "rough",
+    )
+
+    def __init__(self, rule: SampleRule) -> None:
+        self._rule, self._stage, self._is_final = rule, 0, False
+        self._readings = np.empty((0, 2, len(rule.targets)))
+        self._arrived = np.empty(0, bool)
+        self.precision_wanted = False
+        self.rough: Estimate | None = None
+        self.precise: Estimate | None = None
+
+    @property
+    def count(self) -> int:
+        return self._rule.counts[self._stage]
+
+    def take(self, samples: NDArray[np.int64], readings: Readings) -> None:
+        """Results of samples that it has asked for."""
+        if self.precise:
+            return
+        if (held := len(self._arrived)) < self.count:
+            room = np.empty((self.count - held, *readings.shape[1:]))
+            self._readings = np.concatenate([self._readings, room])
+            self._arrived = np.concatenate([self._arrived, np.zeros(len(room), bool)])
+        self._readings[samples], self._arrived[samples] = readings, True
+
+    def advance(self) -> None:
+        """Raise `count` and give the estimates, as far as the samples so far allow."""
+        rule = self._rule
+        while not self._is_final and self._stage < len(rule.counts) - 1:
+            if not self._has(size := rule.pilot(self.count)):
+                return
+            pilot = _Moments(self._readings[:size])
+            self._is_final = pilot.suffices(self.count - size, rule.targets)
+            if not self._is_final:
+                if not self.rough and rule.at and pilot.shows_side(rule.at):
+                    self.rough = pilot.estimate
+                if self.rough and not self.precision_wanted:
+                    return
+                self._stage += 1
+        if not self.precise and self._has(self.count):
+            self.precise = _Moments(self._readings[rule.pilot(self.count) :]).estimate
+            self.rough = self.rough or self.precise
+            self._readings, self._arrived = self._readings[:0].copy(), self._arrived[:0].copy()
+
+    def _has(self, count: int) -> bool:
+        return count <= len(self._arrived) and bool(self._arrived[:count].all())
+
+
+class _Moments:
+    """Of each column, as the analysis has them: the variance is at least the declared one."""
+
+    def __init__(self, readings: Readings) -> None:
+        values, declared = readings[:, 0], readings[:, 1]
+        present = np.isfinite(values)
+        self.size, self.count = len(values), present.sum(axis=0)
+        with np.errstate(all="ignore"):
+            self.mean = values.sum(axis=0, where=present) / self.count
+            scatter = ((values - self.mean) ** 2).sum(axis=0, where=present) / (self.count - 1)
+            own = (declared**2).sum(axis=0, where=present & np.isfinite(declared)) / self.count
+        self.variance = np.fmax(np.fmax(scatter, own), 0)
+
+    @property
+    def estimate(self) -> Estimate:
+        if not self.count[0]:
+            return NO_VALUE
+        return Estimate(float(self.mean[0]), math.sqrt(self.variance[0] / self.count[0]))
+
+    def suffices(self, samples: int, targets: NDArray[np.float64]) -> bool:
+        """Whether a mean over so many further samples would meet the targets."""
+        count = np.maximum(self.count, 1)
+        variance = self.variance * (1 + _RESERVE / np.sqrt(count))
+        return bool((np.sqrt(variance / (samples * count / self.size)) <= targets).all())
+
+    def shows_side(self, at: Sequence[float]) -> bool:
+        mean, error = self.estimate
+        return not any(abs(mean - value) <= _SURE * error for value in at)
