@@ -43,6 +43,6 @@ class Columns:
         part = np.full((len(results), 2, *shape), np.nan)
         for row, source in enumerate([name, self._roles.errors.get(name)]):
             if source and (values := results.values[source]).ndim == 1 + len(shape):
-                part[(slice(None), row, *map(slice, values.shape[1:]))] = values
+                part[:, row][tuple(map(slice, values.shape))] = values
         part[~counted] = np.nan
         return part.reshape(len(results), 2, math.prod(shape))
