@@ -16,7 +16,7 @@ POINTS, MOST = 2000, 256
 DRAWS = {  # Each has the mean 0 and the variance 1.
     "normal": lambda rng, size: rng.normal(size=size),
     "exponential": lambda rng, size: rng.exponential(size=size) - 1,
-    "rare": lambda rng, size: ((rng.random(size) < 0.2) - 0.2) / 0.4,
+    "lognormal": lambda rng, size: (rng.lognormal(0, 0.5, size) - 1.133148) / 0.603901,
 }
 
 
@@ -49,7 +49,7 @@ def as_stored(values, counts):
 
 @pytest.mark.parametrize(
     ("name", "needed"),
-    [("normal", 2), ("normal", 60), ("exponential", 10), ("exponential", 60), ("rare", 60)],
+    [("normal", 2), ("normal", 60), ("exponential", 10), ("exponential", 60), ("lognormal", 30)],
 )
 def test_means_are_unbiased_and_two_errors_cover_them(name, needed):
     values, target = DRAWS[name](np.random.default_rng(1), (POINTS, MOST)), needed**-0.5

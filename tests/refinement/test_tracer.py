@@ -4,9 +4,12 @@ import random
 
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ucmdist  # noqa: F401  It registers the accessor.
+from ucmdist.modelling import Status
 from ucmdist.sweep.refinement.lattice import Lattice
 from ucmdist.sweep.refinement.sampler import Estimate
 from ucmdist.sweep.refinement.tracer import Tracer
@@ -19,14 +22,14 @@ def mesh(*shape):
 def traced(field, at, error=0.0, start=9, shuffle=None):
     """The mask of the nodes that are asked for. With `shuffle`, answers come singly, at random."""
     tracer, asked = Tracer(Lattice(field.shape, start), at), np.zeros(field.shape, bool)
-    unanswered = tracer.advance()
+    unanswered, errors = tracer.advance(), np.broadcast_to(error, field.shape)
     while unanswered:
         if shuffle:
             shuffle.shuffle(unanswered)
         for _ in range(1 if shuffle else len(unanswered)):
             node, _ = question = unanswered.pop()
             asked[node] = True
-            tracer.answer(question, Estimate(field[node], error))
+            tracer.answer(question, Estimate(field[node], errors[node]))
         unanswered += tracer.advance()
     return asked
 
@@ -116,6 +119,20 @@ def test_it_stops_where_the_noise_is_wider_than_a_cell():
     assert counts[3] < 130
     quiet = field + 1e-4 * noise
     assert traced(quiet, [0.7], 1e-4)[corners_of_crossed_cells(quiet, [0.7])].all()
+
+
+@pytest.mark.parametrize("noise", [0.03, 0.1])
+def test_two_errors_cover_a_noisy_contour(noise):
+    x, y = mesh(65, 65)
+    coordinates, covered = {"x": x[:, 0], "y": y[0], "sample": range(16)}, []
+    for rng in map(np.random.default_rng, range(30)):
+        values = (x + 0.5 * y**2)[..., None] + noise * rng.normal(size=(65, 65, 16))
+        asked = traced(values.mean(-1), [0.7], values.std(-1, ddof=1) / 4)
+        status = np.where(asked, Status.DONE, Status.UNREQUESTED)[..., None].repeat(16, -1)
+        variables = {"f": (list(coordinates), values), "status": (list(coordinates), status)}
+        curve = xr.Dataset(variables, coordinates).ucm.contours(0.7)
+        covered += list(abs(curve.x + 0.5 * curve.y**2 - 0.7).values < 2 * curve.x_error.values)
+    assert 0.93 < np.mean(covered) < 0.98
 
 
 @settings(max_examples=40)

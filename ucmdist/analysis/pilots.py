@@ -9,6 +9,8 @@ from ucmdist.modelling import Status
 from ucmdist.sweep.refinement.pilots import PILOTS, pilot_size
 
 _BELOW_TWO_ERRORS = special.ndtr(2)
+_PER_SKEWNESS = 7 / 6
+"""In the Edgeworth series of Student's t, two errors grow by this times skewness² / count."""
 
 
 def has_pilots(ds: xr.Dataset) -> bool:
@@ -41,11 +43,16 @@ def widened(error: xr.DataArray, count: xr.DataArray, samples: xr.DataArray) -> 
     """The error of a mean of `count` samples, such that two of it cover the truth 95% of the time.
 
     `samples` include the pilot. Stopping favours pilots that scatter little, so they may only raise
-    the error. Student's factor allows for the few samples with which quiet points stop.
+    the error. It also allows for their skewness, and by Student's factor for their small number.
     """
     total = samples.count("sample")
-    total = total.where(total > 1)
-    squares = ((samples - samples.sum("sample") / total) ** 2).sum("sample")
-    pooled = (squares / (total - 1) / count.where(count > 0)) ** 0.5
+    total, count = total.where(total > 1), count.where(count > 0)
+    deviations = samples - samples.sum("sample") / total
+    squares = (deviations**2).sum("sample")
+    pooled = (squares / (total - 1) / count) ** 0.5
+    skewness = ((deviations / (squares.where(squares > 0) / total) ** 0.5) ** 3).sum(
+        "sample"
+    ) / total
     factor = xr.apply_ufunc(special.stdtrit, total - 1, _BELOW_TWO_ERRORS, dask="allowed") / 2
-    return xr.ufuncs.fmax(error, pooled * factor)
+    skewed = 1 + (_PER_SKEWNESS * skewness**2 / count).fillna(0)
+    return xr.ufuncs.fmax(error, pooled * factor) * skewed

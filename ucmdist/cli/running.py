@@ -86,10 +86,14 @@ def _print_estimate(found: "Estimate") -> None:
 
     shape = " × ".join(f"{len(values):,} {name}" for name, values in found.grid.axes.items())
     print(f"Grid: {found.grid.size:,} cells ({shape or 'no axis'})")
-    print(f"Points to do: {found.points:,}")
+    points, time = f"{found.points:,}", _rough_time(found.seconds)
+    if found.most > found.points:
+        points += f" to {found.most:,}, as their results decide"
+        time += f" to {_rough_time(found.seconds * found.most / found.points)}"
+    print(f"Points to do: {points}")
     print(f"Store size: {format_bytes(found.store_bytes)} before compression")
     print(f"Files: about {found.files:,}")
-    print(f"CPU time: {_rough_time(found.seconds)} ({found.basis})")
+    print(f"CPU time: {time} ({found.basis})")
 
 
 def _rough_time(seconds: float) -> str:

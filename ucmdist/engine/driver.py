@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ucmdist.engine.checkpointing import CheckpointFiles, checkpoint_interval
 from ucmdist.engine.failures import FailureNotes
-from ucmdist.engine.points import MissingPoints
+from ucmdist.engine.points import FurtherPoints, MissingPoints
 from ucmdist.engine.policy import Policy, messages
 from ucmdist.engine.policy.blocks import Block
 from ucmdist.engine.pool import Arrival, Delivery, Report, WorkerPool
@@ -61,7 +61,9 @@ class Driver:
             name,
             points.store_has_results,
             plan.sweep.model.takes_checkpoint,
+            may_grow=plan.requests is not None,
         )
+        self._further = FurtherPoints(plan, writer)
         self._checkpoints = checkpoints
         self._writes_at_start: dict[str, int] = {}
         self._has_progressed = False
@@ -75,12 +77,14 @@ class Driver:
         if self._writer.behind:  # No task starts meanwhile, so memory stays flat.
             sleep(_WRITER_SECONDS)
             return
-        if monotonic() >= self._look_at and not self._take_in_files():
-            return
-        self._pool.wait(_TICK_SECONDS)
-        for report in self._pool.reports():
-            self._take(report)
-        self._handle(messages.Tick(monotonic()))
+        if monotonic() < self._look_at or self._take_in_files():
+            self._pool.wait(_TICK_SECONDS)
+            for report in self._pool.reports():
+                self._take(report)
+            self._add_points()
+            self._handle(messages.Tick(monotonic()))
+        if self._add_points():  # Points that fail in a tick ask for others too.
+            self._pool.wake()
 
     def progress(self) -> Progress:
         ledger, now = self.policy.ledger, monotonic()
@@ -111,6 +115,7 @@ class Driver:
             nodes=sorted(ledger.hosts.live.keys() - ledger.hosts.excluded.keys()),
             excluded=dict(ledger.hosts.excluded),
             longest=longest,
+            may_grow=self.policy.may_grow,
         )
 
     @property
@@ -129,6 +134,12 @@ class Driver:
             if task and self._checkpoints.writes(task.block.points) > before:
                 self._has_progressed = True
                 self._handle(messages.TaskProgressed(id))
+
+    def _add_points(self) -> bool:
+        """Whether results have asked for any. They go together, so that they make few blocks."""
+        if len(points := self._further.take()):
+            self._handle(messages.PointsAdded(self._points.priced(points)))
+        return len(points) > 0
 
     def _take_in_files(self) -> bool:
         """Whether all are in. They come from earlier drivers, and from workers that are cut off."""
@@ -186,6 +197,8 @@ class Driver:
         """The points of a task that the policy did not start, with their costs."""
         block = self._points.priced(as_array(points))
         self._handle(messages.PointsRead(self._points.around(block.points)))
+        self._further.adopt(block.points)
+        self._add_points()
         return block.points, block.costs
 
     def _finish(self, result: TaskResult) -> None:
@@ -214,9 +227,13 @@ class Driver:
         for part in parts:
             rows = slice(first, first := first + len(part))
             if wanted[rows].all():
-                self._writer.put(points[rows], part)
+                self._store(points[rows], part)
             elif wanted[rows].any():
-                self._writer.put(points[rows][wanted[rows]], part[wanted[rows]])
+                self._store(points[rows][wanted[rows]], part[wanted[rows]])
+
+    def _store(self, points: Points, results: Results) -> None:
+        self._further.follow(points, results)  # First, so that the store never looks finished.
+        self._writer.put(points, results)
 
     def _handle(self, event: messages.Event) -> None:
         for decision in self.policy.handle(event):
@@ -233,7 +250,7 @@ class Driver:
             case messages.Fail(points, cause):
                 results = Results.pending(self._plan.sweep.model, len(points), self._plan.lengths)
                 results.reject(slice(None), Status.FAILED, cause)
-                self._writer.put(points, results)
+                self._store(points, results)
                 self._failures.failed(points, cause)
             case messages.Retry(points, cause, host):
                 self._failures.retried(points, cause, host)

@@ -23,10 +23,14 @@ _PATIENCE = 30.0
 
 @dataclass(frozen=True)
 class Estimate:
-    """`seconds` of CPU, and in `basis` the words on where that figure comes from."""
+    """`seconds` of CPU for the `points`, and in `basis` the words on where that figure comes from.
+
+    Their results may ask for more, up to `most` in all.
+    """
 
     grid: Grid
     points: int
+    most: int
     store_bytes: int
     files: int
     seconds: float
@@ -42,7 +46,16 @@ def estimate(plan: RunPlan) -> Estimate:
         pace, basis = _pace(plan, sample, costs)
         seconds = pace * float(costs.mean()) * count
     store_bytes = grid.size * point_bytes(model, plan.lengths)
-    return Estimate(grid, count, store_bytes, plan.files, seconds, basis)
+    most = max(count, _unfinished(plan)) if count and plan.requests else count
+    return Estimate(grid, count, most, store_bytes, plan.files, seconds, basis)
+
+
+def _unfinished(plan: RunPlan) -> int:
+    """How many of the cells that the sweep may ask for lack a result."""
+    count = 0
+    for chunk, status in plan.statuses():
+        count += int(np.count_nonzero(plan.lacks(status) & plan.asks(chunk)))
+    return count
 
 
 def _sample(plan: RunPlan) -> tuple[int, Points]:

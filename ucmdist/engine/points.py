@@ -1,4 +1,4 @@
-"""Read the points that a run has to compute, a few chunks at a time, so that memory stays flat."""
+"""The points that a run has to compute: those that the store lacks, and those that follow."""
 
 import math
 
@@ -6,9 +6,11 @@ import numpy as np
 
 from ucmdist.engine.policy.blocks import Block
 from ucmdist.errors import RunError
-from ucmdist.modelling import Status
+from ucmdist.modelling import Results, Status
 from ucmdist.store.plan import RunPlan
 from ucmdist.store.store import Store
+from ucmdist.store.writer import Writer
+from ucmdist.sweep.cells import Scattered, look_up
 from ucmdist.sweep.chunks import Chunk
 from ucmdist.sweep.grid import Points
 
@@ -16,7 +18,7 @@ _POINTS_AT_ONCE = 2**17
 
 
 class MissingPoints:
-    """Gives each of the `total` points once."""
+    """Gives each of the `total` points once, a few chunks at a time, so that memory stays flat."""
 
     def __init__(self, plan: RunPlan, store: Store) -> None:
         self._plan, self._store = plan, store
@@ -68,3 +70,39 @@ class MissingPoints:
         if not sum(map(len, parts)):
             return Block(np.empty(0, np.int64), np.empty(0))
         return self.priced(np.concatenate(parts))
+
+
+class FurtherPoints:
+    """Gives once each point that results ask for and `MissingPoints` does not have.
+
+    There are none unless the sweep is refined or has target errors.
+    """
+
+    def __init__(self, plan: RunPlan, writer: Writer) -> None:
+        self._plan, self._writer = plan, writer
+        self._new: list[Points] = []
+        self._adopted: Points = np.empty(0, np.int64)
+
+    def follow(self, points: Points, results: Results) -> None:
+        if requests := self._plan.requests:
+            requests.tell(points, results)
+            if len(asked := requests.advance()):
+                self._writer.request(asked)
+                self._new.append(self._unknown(asked))
+
+    def adopt(self, points: Points) -> None:
+        """Count in the points of a task whose driver may have been ahead of this one."""
+        if requests := self._plan.requests:
+            points = self._unknown(points[~requests.includes(points)])
+            points = points[self._plan.asks(Scattered(self._plan.grid.shape, points))]
+            self._adopted = np.union1d(self._adopted, points)
+            self._new.append(points)
+
+    def take(self) -> Points:
+        parts, self._new = self._new, []
+        return np.concatenate([np.empty(0, np.int64), *parts])
+
+    def _unknown(self, points: Points) -> Points:
+        for known in (self._plan.requested, self._plan.lost, self._adopted):
+            points = points[~look_up(known, points)[1]]
+        return points

@@ -35,7 +35,10 @@ class LongTask:
 
 @dataclass(frozen=True)
 class Progress:
-    """`share` is the part of the work that is done, by cost. `excluded` has each node's fault."""
+    """`share` is the part of the work that is done, by cost. `excluded` has each node's fault.
+
+    `may_grow` says that results can still add to the total.
+    """
 
     finished: int
     failed: int
@@ -47,6 +50,7 @@ class Progress:
     nodes: list[str]
     excluded: dict[str, str]
     longest: list[LongTask]
+    may_grow: bool = False
 
     def publish(self, owner: LockOwner) -> None:
         """For `ucmdist status`. It is soon out of date, and so not worth a sync."""
@@ -67,12 +71,14 @@ class Progress:
 
     def __str__(self) -> str:
         parts = [f"{self.finished:,}/{self.total:,} points"]
+        if self.may_grow and self.finished < self.total:
+            parts[0] += " so far"
         if self.failed:
             parts.append(f"{self.failed:,} failed")
         if self.finished and self.seconds:
             rate = self.finished / self.seconds
             parts.append(f"{rate:,.0f}/s" if rate >= 100 else f"{rate:.3g}/s")
-            if self.share and self.finished < self.total:
+            if self.share and self.finished < self.total and not self.may_grow:
                 parts.append(f"{duration(self.seconds * max(0, 1 / self.share - 1))} left")
         return ", ".join(filter(None, [*parts, f"workers: {self.workers}", self.pool]))
 

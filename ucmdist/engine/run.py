@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
@@ -17,7 +18,7 @@ from ucmdist.errors import RunError
 from ucmdist.exits import raise_if_stopped
 from ucmdist.modelling import Status
 from ucmdist.store.disk import writing
-from ucmdist.store.growth import prepare
+from ucmdist.store.growth import forget_pilots, prepare
 from ucmdist.store.lock import Allocation, Stop, StoreLock
 from ucmdist.store.plan import Options, RunPlan
 from ucmdist.store.provenance import source_changes
@@ -45,7 +46,7 @@ def plan_run(sweep: Sweep, path: Path, options: Options) -> RunPlan:
 
 
 def _lacks_samples(sweep: Sweep) -> bool:
-    return sweep.spec.document.samples > 1 and "sample" not in sweep.grid.axes
+    return sweep.spec.document.most_samples > 1 and "sample" not in sweep.grid.axes
 
 
 def is_finished(plan: RunPlan) -> bool:
@@ -100,6 +101,8 @@ def run(
     """
     sidecar = Sidecar(path)
     plan = plan_run(sweep, path, options)  # A refusal comes before anything is written.
+    if options.redo and not plan.redo:
+        display.note("No stored point of this sweep meets the condition, so none is redone.")
     if sidecar.interrupted or not is_finished(plan):
         with ExitStack() as stack:
             with writing(path):
@@ -108,7 +111,7 @@ def run(
             plan = attempt.run(plan.sweep, options)
             if attempt.found_draws:
                 display.note(f"{sweep.model.name} draws random numbers, and gets its samples.")
-                plan = attempt.run(sweep.with_samples(), options)
+                plan = attempt.run(sweep.with_samples(), replace(options, redo=None))
         if plan.sweep.remark:
             display.note(plan.sweep.remark)
     return plan.counts()
@@ -138,7 +141,8 @@ class _Attempt:
                 return plan
             if monotonic() > self._allocation.deadline:
                 raise RunError("Opening the store takes all of the driver's walltime. Raise it.")
-            workload = Workload(evaluator, files.key, points.total, lock, note)
+            most = plan.grid.size if plan.requests else points.total
+            workload = Workload(evaluator, files.key, most, lock, note)
             with self._cluster.start(workload) as pool:
                 driver = Driver(plan, points, pool, writer, files, checkpoints, note)
                 try:
@@ -146,7 +150,9 @@ class _Attempt:
                 except KeyboardInterrupt:  # As when the driver's job is preempted.
                     pool.handing_over = self._allocation.submitted
                     raise
+        plan.update_requested()
         if driver.policy.finished:
+            forget_pilots(plan, store)
             files.remove_all()
             checkpoints.clear(store)
         return plan

@@ -30,6 +30,7 @@ from ucmdist.sweep.build import Sweep
 from ucmdist.sweep.chunks import Chunk
 from ucmdist.sweep.embedding import ABSENT
 from ucmdist.sweep.grid import Points
+from ucmdist.sweep.refinement.pilots import PILOTS
 from ucmdist.sweep.union import stale_cases
 
 
@@ -44,6 +45,8 @@ def prepare(
     attrs = attributes(sweep, store, where, options.accept_changed_source, redo)
     if store and redo:
         announce(store, redo)
+    if sweep.target and len(sweep.target.counts) > 1:
+        attrs[PILOTS] = 1
     if store is None:
         attrs["model_draws"] = 0
     else:
@@ -60,7 +63,16 @@ def prepare(
             note(f"Growing the store from {store.grid.size:,} to {plan.grid.size:,} cells.")
     plan.store, plan.redo = build(plan, lock, attrs, note), None
     lock.sidecar.redo.unlink(missing_ok=True)
+    if sweep.is_adaptive:
+        mark_pending(plan, plan.store, Status.UNREQUESTED)
     return plan, plan.store
+
+
+def forget_pilots(plan: RunPlan, store: Store) -> None:
+    """After a run. If it asked for every cell, no sample has decided how many there are."""
+    is_plain = store.attrs.get(PILOTS) and not plan.sweep.is_adaptive
+    if is_plain and all(plan.asks(chunk).all() for chunk in store.chunking):
+        store.update(**{PILOTS: 0})
 
 
 def mark_pending(plan: RunPlan, store: Store, old: Status) -> None:
@@ -166,9 +178,10 @@ def _fill(plan: RunPlan, built: Store, chunk: Chunk, redone: Counter[str]) -> Po
         if plan.redo:
             again = chosen(plan.redo, chunk, results)
             results.take_back(again & asked)
+            lost |= again & asked & plan.sweep.is_adaptive  # No contour may ask for them again.
             redone.update(asked=int((again & asked).sum()), others=int((again & ~asked).sum()))
-    unrequested = results.status == Status.UNREQUESTED.value
-    results.status[unrequested & asked] = Status.PENDING
+    if not plan.sweep.is_adaptive:
+        results.status[(results.status == Status.UNREQUESTED.value) & asked] = Status.PENDING
     if (results.status != Status.UNREQUESTED.value).any():
         built.write(chunk, results)
     return chunk.start + np.flatnonzero(lost)

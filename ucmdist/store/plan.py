@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,17 @@ from ucmdist.store.layout import LAYOUT, RUN, STATE
 from ucmdist.store.manifest import MANIFEST
 from ucmdist.store.provenance import check_belongs
 from ucmdist.store.redo import chosen, condition_of_run
+from ucmdist.store.requested import replay_requests
 from ucmdist.store.sidecar import Sidecar, is_vacant
 from ucmdist.store.state import Stored
 from ucmdist.store.store import Store
 from ucmdist.sweep.build import Sweep
+from ucmdist.sweep.cells import Cells, look_up
 from ucmdist.sweep.chunks import Chunk, Chunking
 from ucmdist.sweep.earlier import check_rounding
 from ucmdist.sweep.embedding import ABSENT, Embedding
 from ucmdist.sweep.grid import Grid, Points
+from ucmdist.sweep.refinement.requests import Requests
 from ucmdist.sweep.selection import Selection
 from ucmdist.sweep.union import merge
 
@@ -57,6 +61,7 @@ class RunPlan:
     def __post_init__(self) -> None:
         self.itself = Embedding.identity(self.sweep.model, self.grid)
         self._where = self.sweep.selection(self.grid)
+        self.requested: Points = np.empty(0, np.int64)
 
     @classmethod
     def of(cls, sweep: Sweep, path: Path, options: Options) -> "RunPlan":
@@ -71,6 +76,8 @@ class RunPlan:
             union = merge(model, _with_new_parameters(store.grid, sweep), sweep.grid)
             earlier = (run["sweep"] for run in store.record("runs") if "sweep" in run)
             check_rounding(model, earlier, sweep.spec.document)
+            if refine := sweep.spec.document.refine:
+                refine.check(model, union.grid)  # The store may have an axis among its cases.
         except InputError as error:
             raise InputError(
                 f"{sweep.spec.label} does not fit {path}: {error} "
@@ -131,23 +138,48 @@ class RunPlan:
         copies = len(LAYOUT.keys) + len(MANIFEST.keys)
         return 1 + len(layout.documents) + len(layout.coordinates) + copies + chunks
 
-    def asks(self, chunk: Chunk) -> NDArray[np.bool_]:
-        """The cells of a chunk that the sweep asks for: those of its grid that meet `where`."""
+    @cached_property
+    def requests(self) -> Requests | None:
+        """Those of an adaptive sweep, from the store as it is when they are first needed.
+
+        `requested` then has their points in order, and the others of the grid that have a result.
+        """
+        if not self.sweep.is_adaptive:
+            return None
+        requests, ended = replay_requests(self)
+        self.requested = np.union1d(requests.all(), ended)
+        return requests
+
+    def update_requested(self) -> None:
+        """Count in what the results of a run have asked for."""
+        if self.requests:
+            self.requested = np.union1d(self.requested, self.requests.all())
+
+    def asks(self, chunk: Cells) -> NDArray[np.bool_]:
+        """The cells that the sweep may ask for: those of its grid that meet `where`."""
         mask = self.asked.holds(chunk)
         return mask & self._where.holds(chunk) if self._where and mask.any() else mask
 
     def wanted(self, chunk: Chunk) -> NDArray[np.bool_]:
         """Those that it asks for, and those whose results were lost."""
-        mask = self.asks(chunk)
-        first, end = np.searchsorted(self.lost, [chunk.start, chunk.start + chunk.size])
-        mask[self.lost[first:end] - chunk.start] = True
-        return mask
+        if not self.requests:
+            mask = self.asks(chunk)
+        elif self.itself.has_repeats:
+            mask = look_up(self.requested, self.itself.locate(chunk))[1]
+        else:
+            mask = _among(self.requested, chunk)
+        return mask | _among(self.lost, chunk) if len(self.lost) else mask
 
-    def missing(self, chunk: Chunk, status: NDArray[np.int8]) -> NDArray[np.bool_]:
-        """The cells of a chunk that this run must fill."""
+    def lacks(self, status: NDArray[np.int8]) -> NDArray[np.bool_]:
+        """Where this run would compute a point that is wanted."""
         unfinished = (status == Status.PENDING) | (status == Status.UNREQUESTED)
         if self.options.retry_failed:
             unfinished |= status == Status.FAILED
+        return unfinished
+
+    def missing(self, chunk: Chunk, status: NDArray[np.int8]) -> NDArray[np.bool_]:
+        """The cells of a chunk that this run must fill."""
+        unfinished = self.lacks(status)
         return unfinished & self.wanted(chunk) if unfinished.any() else unfinished
 
     def to_compute(self, chunk: Chunk, status: NDArray[np.int8]) -> Points:
@@ -192,6 +224,13 @@ class RunPlan:
             wanted = self.wanted(chunk)
             counts += [np.count_nonzero(wanted & (status == each.value)) for each in Status]
         return {status: int(counts[status]) for status in Status}
+
+
+def _among(ordered: Points, chunk: Chunk) -> NDArray[np.bool_]:
+    mask = np.zeros(chunk.size, bool)
+    first, end = np.searchsorted(ordered, [chunk.start, chunk.start + chunk.size])
+    mask[ordered[first:end] - chunk.start] = True
+    return mask
 
 
 def _same(old: Mapping[str, NDArray[Any]], new: Mapping[str, NDArray[Any]]) -> bool:

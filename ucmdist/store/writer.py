@@ -23,6 +23,10 @@ from ucmdist.sweep.grid import Points
 _FLUSH_SECONDS = 1.0
 _CHUNKS_IN_MEMORY = 3
 _LONGEST_BACKLOG = 12_000_000
+_MOST_DEFERRED = 4_000_000
+"""Bytes of results that wait for a chunk that is not in memory."""
+
+Change = Callable[[Stored], None]
 
 
 class Writer:
@@ -35,6 +39,8 @@ class Writer:
         self._chunks: dict[int, tuple[Chunk, Stored]] = {}
         self._closed: Stored | None = None
         self._changed: set[int] = set()
+        self._deferred: dict[int, tuple[Chunk, list[Change]]] = {}
+        self._deferred_bytes = 0
         self._numbers: dict[Cause, int] = {}
         self._callbacks: list[Callable[[], object]] = []
         self._given = self._taken = 0
@@ -53,6 +59,10 @@ class Writer:
     def put(self, points: Points, results: Results) -> None:
         self._given += results.nbytes
         self._inbox.put(partial(self._apply, points, results))
+
+    def request(self, points: Points) -> None:
+        """Mark as pending those of the points that are unrequested."""
+        self._inbox.put(partial(self._request, points))
 
     def rest_on(self, dependencies: Mapping[str, str]) -> None:
         """Say what the results that come next were made from. If it is not what the store's were
@@ -106,14 +116,44 @@ class Writer:
             numbers = np.array([self._number_of(cause) for cause in results.causes], np.int16)
             results = replace(results, cause=numbers[results.cause])
         for chunk, rows in self._store.chunking.group(points):
-            held, places = self._open(chunk), _compact(points[rows] - chunk.start)
-            held.put(places, results[rows])
-            held.run[places] = self._store.manifest.runs - 1
-            held.revision[places] = self._store.manifest.revision
-            self._changed.add(chunk.start)
-            if not _may_change(held.status).any():
-                self._close(chunk.start)
+            part = results[rows]
+            self._change(chunk, partial(self._fill, points[rows] - chunk.start, part), part.nbytes)
         self._taken += results.nbytes
+
+    def _fill(self, rows: Points, results: Results, held: Stored) -> None:
+        places = _compact(rows)
+        held.put(places, results)
+        held.run[places] = self._store.manifest.runs - 1
+        held.revision[places] = self._store.manifest.revision
+
+    def _request(self, points: Points) -> None:
+        for chunk, rows in self._store.chunking.group(points):
+            places = points[rows] - chunk.start
+            self._change(chunk, partial(_mark_pending, places), places.nbytes)
+
+    def _change(self, chunk: Chunk, change: Change, size: int) -> None:
+        """Scattered results wait for others of their chunk, lest each cost a read and a write."""
+        has_room = chunk.start in self._chunks or len(self._chunks) < _CHUNKS_IN_MEMORY
+        if has_room and chunk.start not in self._deferred:
+            self._make(chunk, [change])
+            return
+        self._deferred.setdefault(chunk.start, (chunk, []))[1].append(change)
+        self._deferred_bytes += size
+        if self._deferred_bytes > _MOST_DEFERRED:
+            self._make_deferred()
+
+    def _make(self, chunk: Chunk, changes: list[Change]) -> None:
+        held = self._open(chunk)
+        for change in changes:
+            change(held)
+        self._changed.add(chunk.start)
+        if not _may_change(held.status).any():
+            self._close(chunk.start)
+
+    def _make_deferred(self) -> None:
+        for chunk, changes in self._deferred.values():
+            self._make(chunk, changes)
+        self._deferred, self._deferred_bytes = {}, 0
 
     def _number_of(self, cause: Cause) -> int:
         if cause not in self._numbers:
@@ -140,6 +180,7 @@ class Writer:
 
     def _flush(self) -> None:
         self._store.directory.check_may_write()  # Also while no result comes.
+        self._make_deferred()
         for start in list(self._changed):
             self._save(start)
         self._store.list_new_chunks()
@@ -152,13 +193,18 @@ class Writer:
             status = self._store.read_chunk("status", chunk)
             source = self._itself.locate(chunk)
             repeats = source != np.arange(chunk.start, chunk.start + chunk.size)
-            rows = np.flatnonzero(repeats & _may_change(status))
+            is_open = _may_change(status) | (status == Status.UNREQUESTED.value)
+            rows = np.flatnonzero(repeats & is_open)
             found = self._store.gather(source[rows])
             news = has_ended(found.status)
             if (news & (found.status != status[rows])).any():
                 self._open(chunk).copy_in(rows[news], found[news])
                 self._changed.add(chunk.start)
                 self._save(chunk.start)
+
+
+def _mark_pending(rows: Points, held: Stored) -> None:
+    held.status[rows[held.status[rows] == Status.UNREQUESTED.value]] = Status.PENDING
 
 
 def _may_change(status: NDArray[np.int8]) -> NDArray[np.bool_]:

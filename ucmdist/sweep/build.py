@@ -27,6 +27,7 @@ from ucmdist.sweep.limits import (
     check_table,
 )
 from ucmdist.sweep.ranges import Range
+from ucmdist.sweep.refinement.settings import SampleTarget, check_start
 from ucmdist.sweep.selection import Selection
 from ucmdist.sweep.spec import Document, SweepSpec
 from ucmdist.sweep.values import BY_NAME, check_integers_survive, distinct, typed
@@ -42,12 +43,23 @@ class Sweep:
     def seed(self) -> int:
         return self.spec.document.seed
 
+    @property
+    def target(self) -> SampleTarget | None:
+        """The target errors, if the sweep has any and the model is known to draw."""
+        samples = self.spec.document.samples
+        return None if isinstance(samples, int) or "sample" not in self.grid.axes else samples
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether results decide which of its points it asks for."""
+        return bool(self.spec.document.refine or self.target)
+
     def selection(self, grid: Grid) -> Selection | None:
         """The sweep's `where`, on its own grid or on one that contains it."""
         document = self.spec.document
         if document.where is None:
             return None
-        return Selection(Condition(document.where), self.model, grid, document.samples)
+        return Selection(Condition(document.where), self.model, grid, document.most_samples)
 
     def first_point(self) -> int:
         """The number of the first point that the sweep asks for."""
@@ -59,14 +71,14 @@ class Sweep:
 
     def with_samples(self) -> "Sweep":
         """The sweep with the axis `sample`, for a model that has turned out to draw."""
-        axes = self.grid.axes | {"sample": np.arange(self.spec.document.samples)}
+        axes = self.grid.axes | {"sample": np.arange(self.spec.document.most_samples)}
         check_size(math.prod(map(len, axes.values())))
         return replace(self, grid=replace(self.grid, axes=axes))
 
     @property
     def remark(self) -> str:
         """For after a run in which no point drew a random number: what the sweep set in vain."""
-        unused = {"`seed`": self.seed != 0, "`samples`": self.spec.document.samples > 1}
+        unused = {"`seed`": self.seed != 0, "`samples`": self.spec.document.most_samples > 1}
         if "sample" in self.grid.axes or not any(unused.values()):
             return ""
         keys = " and ".join(key for key, given in unused.items() if given)
@@ -90,7 +102,7 @@ def open_sweep(spec: SweepSpec) -> Iterator[Sweep]:
 def build_grid(spec: SweepSpec, model: Model) -> Grid:
     """The points that the spec asks of the model. Raises InputError if it does not fit."""
     document = spec.document
-    samples = document.samples if model.stochastic else 1
+    samples = document.most_samples if model.stochastic else 1
     given = {name: _setting(model, name, value) for name, value in document.parameters.items()}
     case_count, table, labels = _case_table(spec, model)
     lengths = {"case": case_count, "sample": samples} | {n: size for n, (_, size) in given.items()}
@@ -127,7 +139,24 @@ def build_grid(spec: SweepSpec, model: Model) -> Grid:
         common_value = name in fixed and _parameter(model, name).family
         if not common_value and not grid.applies(model, name).any():
             raise InputError(f"{name} has no effect at any point: {_scope(model, name)}.")
+    _check_adaptive(document, model, grid)
     return grid
+
+
+def _check_adaptive(document: Document, model: Model, grid: Grid) -> None:
+    refine, samples = document.refine, document.samples
+    if refine:
+        with located("refine"):
+            refine.check(model, grid)
+    if isinstance(samples, SampleTarget):
+        with located("samples"):
+            samples.check(model)
+    elif not refine:
+        return
+    check_start(dict(zip(grid.axes, grid.shape, strict=True)), refine)
+    with located("where"):
+        if document.where and "sample" in Condition(document.where).names:
+            raise InputError("it cannot name `sample` beside [refine] or target errors.")
 
 
 def _parameter(model: Model, name: str) -> Parameter:

@@ -27,3 +27,9 @@ class Scattered:
     def cut(self, array: NDArray[Any]) -> NDArray[Any]:
         sides = zip(self._index, array.shape, strict=True)
         return array[tuple(index % length for index, length in sides)]
+
+
+def look_up(ordered: Points, points: Points) -> tuple[Points, NDArray[np.bool_]]:
+    """The row of each point in an ordered array, and whether it is there."""
+    rows = np.searchsorted(ordered, points)
+    return rows, np.searchsorted(ordered, points, side="right") > rows

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling import Model
-from ucmdist.sweep.chunks import Chunk
+from ucmdist.sweep.cells import Cells
 from ucmdist.sweep.grid import Grid, Points
 
 ABSENT = -1
@@ -35,18 +35,18 @@ class Embedding:
         positions = {name: np.arange(len(values)) for name, values in grid.axes.items()}
         return cls(model, grid, grid, positions)
 
-    def locate(self, chunk: Chunk) -> Points:
+    def locate(self, chunk: Cells) -> Points:
         """For each cell of a chunk of the outer grid, its number in the inner one, or ABSENT."""
         number = sum(position * stride for position, stride in self._positions(chunk))
         return np.where(self.holds(chunk), np.ravel(number), ABSENT)
 
-    def holds(self, chunk: Chunk) -> NDArray[np.bool_]:
+    def holds(self, chunk: Cells) -> NDArray[np.bool_]:
         """For each cell of a chunk of the outer grid, whether it is in the inner one."""
         present = np.array(True)
         for position, _ in self._positions(chunk):
             present = present & (position != ABSENT)
         return present.ravel()
 
-    def _positions(self, chunk: Chunk) -> Iterator[tuple[Points, int]]:
+    def _positions(self, chunk: Cells) -> Iterator[tuple[Points, int]]:
         for positions, applies, stride in self._axes:
             yield np.where(chunk.cut(applies), chunk.cut(positions), 0), stride

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from ucmdist.errors import InputError, did_you_mean
 from ucmdist.files import brief
 from ucmdist.modelling import Model
-from ucmdist.sweep.chunks import Chunk, Chunking
+from ucmdist.sweep.cells import Cells
+from ucmdist.sweep.chunks import Chunking
 from ucmdist.sweep.condition import CONSTANTS, STATUSES, Condition, constant
 from ucmdist.sweep.grid import Grid
 from ucmdist.sweep.terms import Term
@@ -32,7 +33,7 @@ class Selection:
     def __init__(self, condition: Condition, model: Model, grid: Grid, samples: int = 1) -> None:
         self.condition, self.model, self.grid, self.samples = condition, model, grid, samples
 
-    def holds(self, chunk: Chunk, rows: Rows | None = None) -> NDArray[np.bool_]:
+    def holds(self, chunk: Cells, rows: Rows | None = None) -> NDArray[np.bool_]:
         """For each cell of the chunk. Raises InputError if the condition makes no sense."""
         found = self.condition.holds(_Cells(self, chunk, rows or {}))
         return np.broadcast_to(found, chunk.shape or (1,)).ravel()
@@ -48,7 +49,7 @@ class Selection:
 class _Cells:
     """The names of one chunk. Each keeps its own shape, so that an axis costs only its length."""
 
-    def __init__(self, selection: Selection, chunk: Chunk, rows: Rows) -> None:
+    def __init__(self, selection: Selection, chunk: Cells, rows: Rows) -> None:
         self._model, self._grid, self._samples = selection.model, selection.grid, selection.samples
         self._chunk, self._rows = chunk, rows
         self._terms: dict[str, Term] = {}

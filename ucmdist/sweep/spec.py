@@ -14,8 +14,10 @@ from ucmdist.modelling.loading.origin import Origin, find_origin
 from ucmdist.modelling.loading.sources import SourceFile
 from ucmdist.sweep.limits import LARGEST_CASE_FILE, LONGEST_AXIS
 from ucmdist.sweep.plain import plain_document
+from ucmdist.sweep.refinement.settings import Refine, SampleTarget
 
 _NO_FILE = "the sweep"
+_TABLES: dict[str, type[BaseModel]] = {"samples": SampleTarget, "refine": Refine}
 SweepLike = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -24,13 +26,18 @@ class Document(BaseModel):
 
     model: Any
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
-    samples: Annotated[Whole, Field(ge=1, le=LONGEST_AXIS)] = 1
+    samples: Annotated[Whole, Field(ge=1, le=LONGEST_AXIS)] | SampleTarget = 1
     cases: str | list[dict[str, Any]] | None = None
     labels: list[str] = []
     where: str | None = None
     outputs: list[str] | None = None
     timeout: Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)] | None = None
     parameters: dict[str, Any] = {}
+    refine: Refine | None = None
+
+    @property
+    def most_samples(self) -> int:
+        return self.samples if isinstance(self.samples, int) else self.samples.max
 
 
 @dataclass(frozen=True)
@@ -79,4 +86,9 @@ def _document(table: Mapping[str, Any]) -> Document:
     parameters = table.get("parameters")
     if "model" not in table and isinstance(parameters, dict) and "model" in parameters:
         raise InputError("move `model` above the line [parameters].")
-    return validated(Document, plain_document(table))
+    document = plain_document(table)
+    for key, schema in _TABLES.items():
+        if isinstance(inner := document.get(key), dict):
+            with located(key):
+                document[key] = validated(schema, inner)
+    return validated(Document, document)

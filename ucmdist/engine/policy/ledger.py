@@ -47,6 +47,11 @@ class Ledger:
         self.backlog, self.workers = Backlog(), Workers()
         self.hosts, self.pace, self.probes = Hosts(), Pace(point_bytes), Probes()
 
+    def add(self, block: Block) -> None:
+        self.total += len(block)
+        self.unread += len(block)
+        self.read(block)
+
     def read(self, block: Block) -> None:
         self.unread -= len(block)
         self.cost_read += float(block.costs.sum())

@@ -68,6 +68,13 @@ class PointsRead:
 
 
 @dataclass(frozen=True)
+class PointsAdded:
+    """Results have asked for these points, which were no part of the total."""
+
+    block: Block
+
+
+@dataclass(frozen=True)
 class WorkerJoined:
     """`running` are the tasks that it has kept from an earlier connection or an earlier driver."""
 
@@ -144,7 +151,7 @@ class HostsKnown:
 
 
 PoolEvent = WorkerChanged | WorkerLeft | TaskCrashed | TaskTimedOut | HostFailed | HostsKnown
-Event = Tick | PointsRead | WorkerJoined | TaskFinished | TaskProgressed | PoolEvent
+Event = Tick | PointsRead | PointsAdded | WorkerJoined | TaskFinished | TaskProgressed | PoolEvent
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ucmdist.engine.policy.messages import (
     HoldJobs,
     HostFailed,
     HostsKnown,
+    PointsAdded,
     PointsRead,
     ReadPoints,
     Release,
@@ -38,6 +39,8 @@ MARGIN = 1.2
 WHOLE_WALLTIME = 0.9
 """A worker with this share of its walltime ahead tries any point, since estimates can be wrong."""
 IDLE_SECONDS = 3.0
+AWAITING_SECONDS = 60.0
+"""A job may idle so long while results can ask for more points, since a new one must queue."""
 _SHORTEST_STRETCH = 30.0
 """With fewer seconds left, it is not worth going on from a checkpoint."""
 _OVERRUN = 2
@@ -62,7 +65,8 @@ class Policy:
     """For `total` points of `point_bytes` each. `name` makes the ids of its tasks unique.
 
     It stops a run in which every point fails, unless the store `has_results` from earlier runs.
-    Points that are `resumable` go on from checkpoints, and so need not fit a walltime.
+    Points that are `resumable` go on from checkpoints, and so need not fit a walltime. If the
+    total `may_grow`, the points that a result asks for must be added before `finished` is read.
     """
 
     def __init__(
@@ -73,9 +77,10 @@ class Policy:
         name: str,
         has_results: bool,
         resumable: bool = False,
+        may_grow: bool = False,
     ) -> None:
         self.ledger = Ledger(total, point_bytes, resumable)
-        self._settings, self._has_results = settings, has_results
+        self._settings, self._has_results, self.may_grow = settings, has_results, may_grow
         self._task_ids = (f"{name}-{number}" for number in count())
         self._now = self._busy_at = self._ran_at = -math.inf
         self._avoid: dict[History, frozenset[str]] = {}
@@ -114,6 +119,8 @@ class Policy:
                 return list(ledger.host_failed(event))
             case PointsRead():
                 ledger.read(event.block)
+            case PointsAdded():
+                ledger.add(event.block)
             case WorkerJoined():
                 ledger.join(event)
             case WorkerChanged() if event.worker.id in ledger.workers.by_id:
@@ -260,14 +267,14 @@ class Policy:
     def _scale(self) -> Iterator[Decision]:
         """A worker that was passed over has no work left, no time left for it, or a bad host."""
         ledger, most = self.ledger, self._settings.jobs
-        workers = ledger.workers
+        workers, waiting = ledger.workers, ledger.backlog.count + ledger.unread
+        patience = AWAITING_SECONDS if self.may_grow and not waiting else IDLE_SECONDS
         for worker in list(workers.with_room.values()):
             if not worker.is_needed:
                 worker.idle_since = self._now if worker.idle_since is None else worker.idle_since
-                if self._now - worker.idle_since > IDLE_SECONDS:
+                if self._now - worker.idle_since > patience:
                     ledger.forget(worker.info.id)
                     yield Release(worker.info.id)
-        waiting = ledger.backlog.count + ledger.unread
         wanted = min(most, len(workers.by_id) + math.ceil(waiting / self._settings.slots))
         hold = HoldJobs(wanted, self._hosts_of_no_use().union(ledger.hosts.excluded))
         if hold != self._held:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling import Results
-from ucmdist.sweep.cells import Cells, Scattered
+from ucmdist.sweep.cells import Cells, Scattered, look_up
 from ucmdist.sweep.embedding import ABSENT, Embedding
 from ucmdist.sweep.grid import Grid, Points
 from ucmdist.sweep.refinement.lattice import Lattice
@@ -163,12 +163,6 @@ class Requests:
         counts = end - first
         samples = np.arange(counts.sum()) - np.repeat(counts.cumsum() - end, counts)
         return np.repeat(np.fromiter(ranges, np.int64), counts) + samples * self._stride
-
-
-def look_up(ordered: Points, points: Points) -> tuple[Points, NDArray[np.bool_]]:
-    """The row of each point in an ordered array, and whether it is there."""
-    rows = np.searchsorted(ordered, points)
-    return rows, np.searchsorted(ordered, points, side="right") > rows
 
 
 def _places(positions: Points) -> Points:

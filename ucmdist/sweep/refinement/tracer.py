@@ -22,8 +22,11 @@ Question = tuple[Node, bool]
 _Step = Generator[list[Question], list[Estimate], None]
 
 _NO_SIDE = -1
-_CLEAR = 4.0
-"""Two values differ if they are this many errors apart."""
+_CLEAR = 6.0
+"""Two values differ if they are this many errors apart.
+
+With fewer, outliers would draw extra vertices to themselves, and two errors would cover too little.
+"""
 _STEEP = 2.0
 """A cell is wider than the noise if the output changes by this many errors across it."""
 _LONGEST_RIM = 32
