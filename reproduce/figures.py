@@ -94,7 +94,7 @@ def family_against_width(ds: xr.Dataset) -> Plate:
     right.plot(units, spread["alpha_hat_c_spread_noise"], **noise)
     entries["spread from noise alone"] = noise
     canvas.finish(
-        figure, rf"Teachers with $\hat\alpha_c$ = {ds['contour'][0].item():g} at infinite width"
+        figure, rf"Teachers with $\hat\alpha_c$ = {ds['contour'].values[0]:g} at infinite width"
     )
     left.set(xlabel=r"$\zeta_1$ along the family", ylabel=labels.symbol(ds["alpha_hat_c"]))
     right.set(xlabel="units", ylabel=f"spread of {labels.symbol(ds['alpha_hat_c'])}")

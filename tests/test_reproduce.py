@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from reproduce import __main__ as command
-from reproduce import numbers, tree
+from reproduce import figures, numbers, tree
 from tests.analysis.grids import swept
 from tests.figures.sweeps import made_up
 from tests.tools import write_toml
@@ -45,6 +45,15 @@ def test_the_tree_has_its_units_and_the_marked_path():
     marked = [line for line in ax.lines if line.get_color() == canvas.PALETTE[1]]
     steps = [line.get_xydata() for line in marked if line.get_ydata()[0] >= 0]
     np.testing.assert_allclose(steps, [[[11.5 / 15, 0], [5 / 6, 1]], [[5 / 6, 1], [0.5, 2]]])
+
+
+def test_the_spread_of_a_family_is_drawn_at_each_width():
+    zeta, width = np.array([0.0, 1, 2]), np.array([3, 5, 9])
+    loads = 8 + zeta[:, None, None] / width[:, None] + np.array([-0.1, 0, 0.1])
+    ds = made_up({"alpha_hat_c": loads}, case=np.arange(3), K_1=width, sample=np.arange(3))
+    ds = ds.assign_coords(K_2=3, zeta_1=("case", zeta), contour=("case", [14.0] * 3))
+    bars = figures.family_against_width(ds.chunk()).figure.axes[1].patches
+    np.testing.assert_allclose([bar.get_height() for bar in bars], 2 / width)
 
 
 def test_every_sweep_that_it_needs_is_shipped():

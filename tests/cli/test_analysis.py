@@ -205,3 +205,14 @@ def test_a_family_that_was_fed_back_has_the_spread_that_it_had(store, run):
     before, after = pd.read_csv("before.csv"), pd.read_csv("after.csv")
     columns = ["level", "members", "eps_c_spread", "curve_gap"]
     pd.testing.assert_frame_equal(after[columns], before[columns])
+
+
+def test_text_that_has_no_effect_is_blank_in_a_contour(run):
+    parameters = {"N": 40, "alpha": [0.05, 0.2, 0.8]}
+    ds = run({"model": "hopfield.recall", "samples": 2, "parameters": parameters})
+    texts = [name for name, each in ds.coords.items() if each.dtype.kind in "OTU"]
+    ds.ucm.export("all.nc")
+    for source in ("store.zarr", "all.nc"):
+        command("contours --var m_f --at 0.9 --out c.nc", source)
+        found = xr.load_dataset("c.nc")
+        assert {found[name].values[0] for name in texts} >= {"", "hebb"}

@@ -106,7 +106,10 @@ def curves_of(
     if missing or omitted:
         sentences = [_unreached(var, missing, traces.lowest, traces.highest)] if missing else []
         if omitted:
-            sentences += [*omitted, f"No point there has the value; {option('jumps')} lists them."]
+            sentences += [
+                *omitted,
+                f"No point there has the value; contours with {option('jumps')} list them.",
+            ]
         message = " ".join([*sentences, *(missing_means(samples, [asked]) if missing else ())])
         if not found:
             raise Unreached(message)

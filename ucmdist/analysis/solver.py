@@ -88,9 +88,11 @@ def unused(ds: xr.Dataset, model: Model | None = None) -> dict[str, xr.Variable]
 
 def blanked(points: xr.Dataset, model: Model | None = None) -> xr.Dataset:
     """A list of points with NaN, 0 or "" for each parameter that has no effect."""
-    return points.assign_coords(
-        {
-            name: points[name].variable.where(~mask, blank(points[name].dtype))
-            for name, mask in unused(points, model).items()
-        }
-    )
+    columns = {}
+    for name, mask in unused(points, model).items():
+        column = points[name].variable
+        # Zarr and netCDF give text in types of their own.
+        columns[name] = column.where(
+            ~mask, "" if column.dtype.kind in "OT" else blank(column.dtype)
+        )
+    return points.assign_coords(columns)

@@ -88,6 +88,8 @@ def contour_map(view: View, name: str, at: Sequence[float] | None = None) -> She
     for ax, lines in drawn:
         if spots := _label_spots(ax, lines):
             ax.clabel(lines, fmt="%.6g", fontsize=9, inline_spacing=3, manual=spots)
+            for label in lines.labelTexts:  # That of a curve in a corner may reach the frame.
+                label.set(clip_on=False, in_layout=False)
     return canvas.finish(figure)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ucmdist.analysis.declarations import error_of, roles_of
 from ucmdist.analysis.grid import uncomputed
-from ucmdist.analysis.interpolation import Stencil
+from ucmdist.analysis.interpolation import STEEPER, Stencil
 from ucmdist.figures import canvas, labels
 from ucmdist.figures.canvas import Sheet
 from ucmdist.figures.view import View, is_continuous
@@ -81,7 +81,9 @@ def cut_at_jumps(
     )
     stencil = Stencil(*(sliding_window_view(each, _STENCIL).T for each in columns))
     changes = np.any([abs(np.diff(each))[1:-1] > 0 for each in states], axis=0)
-    after = np.flatnonzero(stencil.jumps() | (changes & (np.minimum(*stencil.steepness()) > 1))) + 2
+    steepness = stencil._replace(error=np.zeros_like(stencil.error)).steepness()
+    stands_out = (steepness > 1).all(axis=0) | (steepness > STEEPER**2).any(axis=0)
+    after = np.flatnonzero(stencil.jumps() | (changes & stands_out)) + 2
     if after.size:
         ends = (np.c_[each[after - 1], each[after], after * np.nan].ravel() for each in (x, y))
         ax.plot(*ends, color=colour, linewidth=0.8, linestyle=(0, (1, 2)), gid=canvas.JUMP)
