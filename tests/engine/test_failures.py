@@ -20,11 +20,15 @@ CAUSES = {
     "cancelled": "CancelledError",
     "interrupt": "KeyboardInterrupt",
 }
+QUICK = ("raise", "segfault", "terminate", "pool")
 
 
 @pytest.mark.parametrize(
     ("model", "count", "bad", "how"),
-    [("fragile", 40, 7, how) for how in CAUSES]
+    [
+        pytest.param("fragile", 40, 7, how, marks=[] if how in QUICK else pytest.mark.slow)
+        for how in CAUSES
+    ]
     + [("fragile_fast", 5000, 777, how) for how in ("raise", "shape", "segfault")],
 )
 def test_a_bad_point_fails_alone(folder, model, count, bad, how):

@@ -66,6 +66,7 @@ def test_a_process_that_is_killed_once_fails_no_point(start, victim):
     assert driver.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_an_edit_during_a_run_does_not_reach_it(start):
     model = "import time, ucmdist\n@ucmdist.model(outputs=['y'])\ndef f(a):\n"
     Path("m.py").write_text(model + "    time.sleep(0.2)\n    return 1")

@@ -49,7 +49,7 @@ REFUSED = {
     "tiny step": ("BELOW + 'x = {start = 0, stop = 1e300, step = 1e-300}'", "1.0e+600 values"),
     "long integer log range": (
         "BELOW + 'n = {start = 1, stop = 1e18, num = 1e7, scale = \"log\"}'",
-        "expected an integer",
+        "over the limit of 100,000",
     ),
     "large file": ("BELOW + 'x = [' + '1, ' * 10**7 + ']'", "limit of 4 MB"),
     "endless case file": ("TOP + 'cases = \"/dev/zero\"'", "limit of 100 MB"),

@@ -185,6 +185,7 @@ def test_the_lock_of_a_colleague_whose_jobs_are_hidden_is_not_taken(answer, run)
         run(toy("line", {"a": 1}))
 
 
+@pytest.mark.slow
 def test_a_lock_whose_heart_beats_is_not_taken_though_its_job_has_ended(answer, folder):
     answer("scontrol", "ClusterName = this\n")
     answer("squeue", row("NODE_FAIL"))

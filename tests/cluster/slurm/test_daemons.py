@@ -45,6 +45,7 @@ def assert_like_a_local_run(sweep):
     assert_same_bits(load("s"), load("local"))
 
 
+@pytest.mark.slow
 def test_cancelled_and_requeued_jobs_fail_no_point(slurm, start):
     prepare(toy("noisy", {"a": span(150), "pause": 0.2}))
     driver = start(*RUN)
