@@ -145,6 +145,18 @@ def test_the_cells_that_a_contour_crosses_give_the_full_grids_contour(seed):
     assert found.jump.mean() < 0.01 and expected.jump.mean() < 0.01
 
 
+def test_a_slope_is_not_taken_across_a_closed_curve():
+    side = np.linspace(-1, 1, 65)
+    noisy = sampled(lambda x, y: x * x + y * y, 0.01, 1, 1, x=side, y=side)
+    means = with_declared_error(noisy, 0.01).isel(trial=0).ucm.mean()
+    found = crossed_cells_of(means, 0.5).ucm.contours(0.5)
+    assert np.minimum(found.x_error, found.y_error).max() < 0.04
+    assert (
+        coverage(np.hypot(found.x, found.y), np.minimum(found.x_error, found.y_error), 0.5**0.5)
+        > 0.9
+    )
+
+
 def test_a_jump_shows_in_the_crossed_cells_alone():
     side = np.linspace(0, 1, 65)
     full = tabulated(lambda x, y: 0.2 * x + (x + 0.4 * y > 0.63), x=side, y=side)

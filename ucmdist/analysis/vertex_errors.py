@@ -18,6 +18,7 @@ from ucmdist.analysis.tracing import Trace
 JUMP = "jump"
 _STEEPER_THAN_ONE = 10
 _FARTHEST = 8  # In spans. A point beyond that says little about the curvature within one.
+_LONGEST_GAP = 4  # That a slope is taken across, in units of its width so far.
 _CLEAR_RISE = 6  # Errors of a difference, for a slope that is good to a sixth.
 
 
@@ -166,6 +167,7 @@ class VertexErrors:
         value, error = read(brackets)
         centre, inner = value.mean(axis=0), brackets.copy()
         reach = np.diff(scale[brackets[axis]], axis=0)[0]
+        free = np.ones(value.shape, bool)
         while True:
             rise = abs(value - centre).sum(axis=0)
             unclear = (rise < _CLEAR_RISE * np.hypot(*error)) | (reach == 0)
@@ -178,11 +180,14 @@ class VertexErrors:
             ]
             wider = np.stack(sides, axis=1)
             new_value, new_error = read(wider)
-            usable = np.isfinite(new_value)
+            # Beyond a long gap may lie the other side of a closed curve, with the same value.
+            away = abs(scale[wider[axis]] - scale[inner[axis][:, rows]])
+            free[:, rows] &= (away <= _LONGEST_GAP * reach[rows]) | (reach[rows] == 0)
+            usable = np.isfinite(new_value) & free[:, rows]
             brackets[:, :, rows] = np.where(usable, wider, brackets[:, :, rows])
             value[:, rows] = np.where(usable, new_value, value[:, rows])
             error[:, rows] = np.where(usable, new_error, error[:, rows])
-            width = np.diff(scale[wider[axis]], axis=0)[0]
+            width = np.diff(scale[brackets[axis][:, rows]], axis=0)[0] * free[:, rows].any(axis=0)
             reach[rows] = np.where(width > 0, np.maximum(2 * reach[rows], width), np.inf)
         with np.errstate(invalid="ignore"):
             return np.diff(value, axis=0)[0] / np.diff(scale[brackets[axis]], axis=0)[0]

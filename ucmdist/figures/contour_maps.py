@@ -17,13 +17,11 @@ from numpy.typing import NDArray
 
 from ucmdist.analysis.contours import AnalysisWarning, Unreached, contours
 from ucmdist.analysis.declarations import count_of, error_of, model_of
-from ucmdist.analysis.gaps import bridged
-from ucmdist.analysis.grid import uncomputed
 from ucmdist.analysis.solver import parameters, unused
 from ucmdist.errors import InputError
 from ucmdist.figures import canvas, curves, labels
 from ucmdist.figures.canvas import Sheet
-from ucmdist.figures.maps import colour_scale
+from ucmdist.figures.maps import colour_scale, filled
 from ucmdist.figures.view import View
 from ucmdist.modelling.arguments import ask
 from ucmdist.modelling.roles import Roles
@@ -34,6 +32,7 @@ _SLIVER = 0.005
 """A share of the map too small for a labelled line around it."""
 _LABEL_INCHES, _LETTER_INCHES = 0.35, 0.07
 _LEAST_ROOM = 0.8
+_PALE = 0.2
 _SHADES = 64
 _TINTS = ListedColormap(colormaps["YlGnBu"](np.linspace(0.02, 0.62, _SHADES)))
 _FINE = 100
@@ -47,10 +46,10 @@ def contour_map(view: View, name: str, at: Sequence[float] | None = None) -> She
     assert view.x and view.y
     panels = view.panels(view.means[name])
     figure, axes = canvas.sheet(len(panels), height=3.2 if panels[1:] else 2.7)
-    norm, drawn, reached = colour_scale(view.means[name].values, 10), [], False
+    norm, drawn, reached = _colour_scale(view.means[name].values), [], False
     for ax, (title, index) in zip(axes, panels, strict=True):
         part = view.means.isel(index).transpose(view.y, view.x)
-        values = bridged(part[name], uncomputed(part), [view.x, view.y]).values
+        values = filled(part, name, [view.x, view.y], "linear").values
         levels = sorted(set(at or round_levels(values)))
         _shade(ax, part[name].copy(data=values), norm)
         limits = {"xlim": part[view.x].values[[0, -1]], "ylim": part[view.y].values[[0, -1]]}
@@ -91,6 +90,12 @@ def contour_map(view: View, name: str, at: Sequence[float] | None = None) -> She
             for label in lines.labelTexts:  # That of a curve in a corner may reach the frame.
                 label.set(clip_on=False, in_layout=False)
     return canvas.finish(figure)
+
+
+def _colour_scale(values: NDArray[np.float64]) -> Normalize:
+    """Logarithmic if a linear one would give most of the map its palest shades."""
+    is_skewed = np.nanmedian(values) < _PALE * np.nanmax(values)
+    return colour_scale(values, 10 if is_skewed else np.inf)
 
 
 def round_levels(values: NDArray[np.float64]) -> list[float]:

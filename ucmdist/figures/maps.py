@@ -1,5 +1,6 @@
 """One output over two axes, as a heat map."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.colors import LogNorm, Normalize
 from numpy.typing import NDArray
+from scipy.interpolate import griddata
+from scipy.spatial import QhullError
 
 from ucmdist.analysis.declarations import error_of
 from ucmdist.analysis.gaps import bridged
-from ucmdist.analysis.grid import uncomputed
+from ucmdist.analysis.grid import interpolation_scale, uncomputed
 from ucmdist.figures import canvas, labels
 from ucmdist.figures.canvas import Sheet
 from ucmdist.figures.lines import Entries, Overlay, legend
@@ -43,7 +46,25 @@ def cells(ax: Axes, view: View, part: xr.Dataset, name: str, **style: Any) -> Qu
 def painted(view: View, part: xr.Dataset, name: str) -> xr.DataArray:
     """A map's values. A point between computed ones has the nearest value, until it has its own."""
     over = [dim for dim in (view.x, view.y) if dim and is_continuous(part[dim])]
-    return bridged(part[name], uncomputed(part), over, nearest=True)
+    return filled(part, name, over, "nearest")
+
+
+def filled(part: xr.Dataset, name: str, over: list[str], method: str) -> xr.DataArray:
+    """Wherever grid lines bridge a gap, a value from the computed points all around it.
+
+    The lines alone would leave streaks where the points are sparse.
+    """
+    gaps = uncomputed(part).broadcast_like(part[name])
+    field = bridged(part[name], gaps, over, nearest=method == "nearest")
+    wanted, known = (gaps & field.notnull()).values, ~gaps.values
+    if len(over) < 2 or not wanted.any():
+        return field
+    scales = (interpolation_scale(field[dim].values) for dim in field.dims)
+    places = np.stack(np.meshgrid(*(s / (np.ptp(s) or 1) for s in scales), indexing="ij"), axis=-1)
+    with suppress(QhullError):  # The computed points lie on one line.
+        values = griddata(places[known], field.values[known], places[wanted], method)
+        field.values[wanted] = np.where(np.isnan(values), field.values[wanted], values)
+    return field
 
 
 def heat_map(view: View, name: str, overlay: Overlay | None = None) -> Sheet:
