@@ -13,6 +13,8 @@ from ucmdist.engine.worker import Task, TaskResult
 
 TOPIC = "ucmdist"
 HEARTBEAT_SECONDS = 2.0
+FREE = ".free"
+"""The suffix of a result file that the driver has read."""
 
 DASK_SETTINGS = {
     # The driver decides when a worker counts as lost, and when one is no longer needed.
@@ -78,12 +80,13 @@ class Finished:
     result: bytes | Path
 
     def unpacked(self) -> TaskResult:
-        """A file is deleted as it is read."""
+        """A file is then free for a slot to write again."""
         if isinstance(self.result, bytes):
             return pickle.loads(self.result)
         with self.result.open("rb") as file:
-            self.result.unlink()
-            return pickle.load(file)
+            result = pickle.load(file)
+        self.result.rename(self.result.with_suffix(FREE))
+        return result
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,8 @@ class Evaluator:
                 loaded.return_to_folder()
             left = seconds - (perf_counter() - began)
             results = batch(columns, seconds=left, marker=marker and marker.for_rows_from(first))
-            reached = int(np.argmax(np.append(results.status, Status.PENDING) == Status.PENDING))
+            pending = results.status == Status.PENDING.value
+            reached = int(pending.argmax()) if pending.any() else len(pending)
             parts.append(results[:reached])
             if reached < len(some) or perf_counter() - began > seconds:
                 break

@@ -27,8 +27,8 @@ class MissingPoints:
         self.total = 0
         self.store_has_results = False
         for chunk, status in plan.statuses():
-            self.store_has_results |= bool((status == Status.DONE).any())
-            if count := len(plan.to_compute(chunk, status)):
+            self.store_has_results |= bool((status == Status.DONE.value).any())
+            if count := plan.count_to_compute(chunk, status):
                 self._unread[chunk.start] = chunk
                 self.total += count
 
@@ -69,7 +69,7 @@ class MissingPoints:
     def _joined(self, parts: list[Points]) -> Block:
         if not sum(map(len, parts)):
             return Block(np.empty(0, np.int64), np.empty(0))
-        return self.priced(np.concatenate(parts))
+        return self.priced(np.concatenate(parts) if len(parts) > 1 else parts[0])
 
 
 class FurtherPoints:

@@ -172,9 +172,9 @@ class RunPlan:
 
     def lacks(self, status: NDArray[np.int8]) -> NDArray[np.bool_]:
         """Where this run would compute a point that is wanted."""
-        unfinished = (status == Status.PENDING) | (status == Status.UNREQUESTED)
+        unfinished = (status == Status.PENDING.value) | (status == Status.UNREQUESTED.value)
         if self.options.retry_failed:
-            unfinished |= status == Status.FAILED
+            unfinished |= status == Status.FAILED.value
         return unfinished
 
     def missing(self, chunk: Chunk, status: NDArray[np.int8]) -> NDArray[np.bool_]:
@@ -184,10 +184,17 @@ class RunPlan:
 
     def to_compute(self, chunk: Chunk, status: NDArray[np.int8]) -> Points:
         """The missing cells of a chunk, without those that repeat another."""
-        points = chunk.start + np.flatnonzero(self.missing(chunk, status))
+        missing, first = self.missing(chunk, status), chunk.start
+        whole = missing.all()
+        points = np.arange(first, first + chunk.size) if whole else first + np.flatnonzero(missing)
         if self.itself.has_repeats and points.size:
             return points[self.itself.locate(chunk)[points - chunk.start] == points]
         return points
+
+    def count_to_compute(self, chunk: Chunk, status: NDArray[np.int8]) -> int:
+        if self.itself.has_repeats:
+            return len(self.to_compute(chunk, status))
+        return int(np.count_nonzero(self.missing(chunk, status)))
 
     def statuses(self) -> Iterator[tuple[Chunk, NDArray[np.int8]]]:
         """Each chunk with its statuses; in a store yet to be built, those that it gets."""

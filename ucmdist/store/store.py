@@ -1,7 +1,7 @@
 """An open store, read and written a chunk at a time."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -165,9 +165,11 @@ class Store:
             self._reader(chunk).exists(name) for name in (STATE, RUN, CAUSE, *self.outputs)
         )
         if has_files or has_ended(results.status).any():
-            files = self._write_columns(chunk, results)
+            with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:  # They mostly wait for fsync.
+                written = self._write_columns(chunk, results, pool)
+                sums = checksums(results.values, chunk.size)
+            files = {name: fingerprint.result() for name, fingerprint in written.items()}
             files["status"] = self.arrays["status"].fingerprint(*status)
-            sums = checksums(results.values, chunk.size)
             state = ChunkState(results, sums, [files.get(name) for name in self.layout.variables])
             packed = state.pack(self.layout.state_dtype, self.layout.build, chunk.number)
             self.write_chunk(STATE, chunk, packed)
@@ -183,16 +185,16 @@ class Store:
     def _reader(self, chunk: Chunk) -> ChunkReader:
         return ChunkReader(self.directory, self.layout, chunk)
 
-    def _write_columns(self, chunk: Chunk, results: Stored) -> dict[str, int]:
+    def _write_columns(
+        self, chunk: Chunk, results: Stored, pool: Executor
+    ) -> dict[str, Future[int]]:
         """Those that hold anything, or have a file already. Returns their fingerprints."""
         status = results.status
         columns: dict[str, Any] = {**results.values, CAUSE: results.cause, RUN: results.run}
         needed = dict.fromkeys(results.values, is_done(status).any())
         needed |= {CAUSE: has_cause(status).any(), RUN: has_ended(status).any()}
         names = [name for name in columns if needed[name] or self._reader(chunk).exists(name)]
-        with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:  # Each spends most of its time in fsync.
-            written = pool.map(lambda name: self.write_chunk(name, chunk, columns[name]), names)
-            return dict(zip(names, written, strict=True))
+        return {name: pool.submit(self.write_chunk, name, chunk, columns[name]) for name in names}
 
     def _write_file(self, name: str, chunk: Chunk, *data: bytes) -> int:
         self.directory.write(self._reader(chunk).key(name), *data)

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
 from ucmdist.cluster.launcher.system import Relay, end_with_parent, how_it_ended, kill_children
-from ucmdist.cluster.protocol import Finished, NotLoaded, TaskEnd
+from ucmdist.cluster.protocol import FREE, Finished, NotLoaded, TaskEnd
 from ucmdist.engine.marker import Marker
 from ucmdist.engine.policy.messages import TaskCrashed, TaskTimedOut
 from ucmdist.engine.worker import CannotLoad, Task, TaskResult, run_task
@@ -154,11 +155,19 @@ class Slots:
 
     def _packed(self, result: TaskResult) -> bytes | Path:
         if self._folder and sum(part.nbytes for part in result.parts) >= _FILE_BYTES:
-            with suppress(OSError), (file := self._folder / result.task).open("wb") as stream:
+            with suppress(OSError), _reused(file := self._folder / result.task) as stream:
                 pickle.dump(result, stream, protocol=5)
                 stream.flush()  # Here, so that a full /tmp stops no run.
                 return file
         return pickle.dumps(result, protocol=5)
+
+
+def _reused(file: Path) -> BinaryIO:
+    """Open a free file under this name, if there is one: its pages cost less than new ones."""
+    for free in file.parent.glob(f"*{FREE}"):
+        with suppress(FileNotFoundError):  # Another slot has taken it.
+            return free.rename(file).open("r+b")
+    return file.open("wb")
 
 
 class _Slot:

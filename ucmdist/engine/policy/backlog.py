@@ -32,10 +32,13 @@ class Backlog:
         if block.history != UNTRIED:
             self._retries.setdefault(block.history, deque()).append(block)
             return
-        ranks = np.rint(np.log2(block.costs))
-        for rank in np.unique(ranks).tolist() if np.ptp(ranks) else ranks[:1].tolist():
+        lowest, highest = np.rint(np.log2([block.cheapest, block.costs.max()])).tolist()
+        parts = {lowest: block}
+        if lowest < highest:
+            ranks = np.rint(np.log2(block.costs))
+            parts = {rank: block[ranks == rank] for rank in np.unique(ranks).tolist()}
+        for rank, part in parts.items():
             queue = self._by_cost.setdefault(rank, deque())
-            part = block[ranks == rank] if np.ptp(ranks) else block
             (queue.appendleft if first else queue.append)(part)
 
     def take(
@@ -48,7 +51,7 @@ class Backlog:
         for history, queue in self._queues():
             if not allowed(history):
                 continue
-            place = next((n for n, block in enumerate(queue) if block.cheapest <= dearest), None)
+            place = next((n for n, block in enumerate(queue) if _has_any(block, dearest)), None)
             if place is None:
                 continue
             block = queue[place]
@@ -108,3 +111,7 @@ class Backlog:
     def _drop_empty_queues(self) -> None:
         self._retries = {key: queue for key, queue in self._retries.items() if queue}
         self._by_cost = {key: queue for key, queue in self._by_cost.items() if queue}
+
+
+def _has_any(block: Block, dearest: float) -> bool:
+    return block.costs[0] <= dearest or block.cheapest <= dearest

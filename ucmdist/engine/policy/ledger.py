@@ -121,9 +121,9 @@ class Ledger:
             self.pace.record(reached, event.seconds, self.workers.slots)
             self.backlog.add(task.block[len(reached) :], first=True)
             yield from self._note_outcome(task, event, bool(good.any()))
-        if count := int(good.sum()):
+        if count := int(np.count_nonzero(good)):
             self.ended += count
-            self.cost_done += float(reached.costs.sum(where=good))
+            self.cost_done += float((reached if good.all() else reached[good]).costs.sum())
             self.probes.model_works = True
             yield Keep(good)
 

@@ -11,7 +11,7 @@ _SHORTEST_SHARE = 1 / 32
 """Of a usual block. In shorter ones the round trip would outweigh the work."""
 _GROWTH = 32
 """A block has at most so many times the points of the largest that has been timed."""
-_BLOCK_POINTS = 2**17
+_BLOCK_POINTS = 2**18
 _BLOCK_BYTES = 10_000_000
 _BYTES_UNDER_WAY = 500_000_000
 """The results of all running tasks, which may reach the driver at once."""
@@ -48,5 +48,8 @@ class Pace:
         seconds = min(time_left, usual, max(share, usual * _SHORTEST_SHARE))
         by_bytes = min(_BLOCK_BYTES, _BYTES_UNDER_WAY // slots) // self._point_bytes
         most = min(_BLOCK_POINTS, by_bytes, self._largest_timed * _GROWTH)
-        ends = np.cumsum(block.costs[:most]) * self.seconds_per_cost
+        costs = block.costs[:most]
+        if costs.sum() * self.seconds_per_cost <= seconds:
+            return max(1, len(costs))
+        ends = np.cumsum(costs) * self.seconds_per_cost
         return max(1, int(np.searchsorted(ends, seconds, "right")))
