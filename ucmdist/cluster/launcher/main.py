@@ -27,10 +27,11 @@ from ucmdist.cluster.contact import Contact
 from ucmdist.cluster.launcher.link import Link
 from ucmdist.cluster.launcher.slots import WATCH_SECONDS, Slots
 from ucmdist.cluster.launcher.system import adopt_orphans, allow_many_files
+from ucmdist.modelling.loading.namespace import note_library_modules
 from ucmdist.version import __version__
 
 # Imported once, before the forks, and not by every slot from a shared disk.
-_SHARED_MODULES = ("numba", "numpy.random")
+_SHARED_MODULES = ("numba", "numpy.random", "ucmdist.modelling.loading.origin")
 _RETRY_SECONDS = 1.0
 _MEMORY_SHARE = 0.9
 """Of the machine's, for all slots together, if no limit is given."""
@@ -87,6 +88,7 @@ def launch(options: argparse.Namespace, watch: DriverWatch) -> NoReturn:
     adopt_orphans()
     for module in _SHARED_MODULES:
         import_module(module)
+    note_library_modules()
     gc.freeze()  # Or each slot's collector would copy every page that they share.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     if not options.result_folder:  # Numba's cache is not safe on shared file systems.

@@ -160,6 +160,11 @@ class _ExtensionLoader(ExtensionFileLoader):
         _extensions[self.path] = module
 
 
+def note_library_modules() -> None:
+    """Sort the modules that are loaded now, so that a forked process need not do it again."""
+    list(_users_module_names())
+
+
 def _users_module_names() -> Iterator[str]:
     for name, module in sys.modules.copy().items():
         if _library_modules.get(name) is not module and name not in _SCRIPTS:

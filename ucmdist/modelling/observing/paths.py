@@ -23,10 +23,13 @@ _MOST_OF_A_SHAPE = 100
 
 
 @cache
-def _library_folders() -> list[Path]:
+def _library_folders() -> list[str]:
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     ours = [str(Path(np.__file__).parents[1]), str(Path(__file__).parents[2])]
-    return [Path(folder).resolve() for folder in (*installed, *ours)]
+    return [os.path.realpath(folder) for folder in (*installed, *ours)]
+
+
+_real_folder = lru_cache(maxsize=2**12)(os.path.realpath)
 
 
 @lru_cache(maxsize=2**15)
@@ -34,9 +37,12 @@ def is_users(path: str | None) -> bool:
     """Whether a file is the user's own, and not part of Python or of an installed library."""
     if path is None or path in ("built-in", "frozen"):
         return False
-    resolved = Path(path).resolve()
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(resolved.parts)
-    return not installed and not any(map(resolved.is_relative_to, _library_folders()))
+    # Each worker asks for a thousand modules, which share few folders.
+    folder, name = os.path.split(path)
+    plain = path.startswith("/") and name != ".." and not os.path.islink(path)  # noqa: PTH114
+    resolved = f"{_real_folder(folder)}/{name}/" if plain else f"{os.path.realpath(path)}/"
+    installed = "/site-packages/" in resolved or "/dist-packages/" in resolved
+    return not installed and not any(resolved.startswith(f"{each}/") for each in _library_folders())
 
 
 def is_users_module(module: Any) -> bool:
