@@ -3,6 +3,7 @@
 The baseline is the ideal: a worker that is inside a point all the time.
 """
 
+import os
 import socket
 import tempfile
 import time
@@ -22,17 +23,17 @@ SLOTS_PER_NODE = 16
 SIMULATED_NODES, SIMULATED_SLOTS, SIMULATED_POINTS = 250, 20, 10**6
 
 
-@ucmdist.model(outputs=["began", "ended"])
-def sleep(point: int) -> tuple[float, float]:
+@ucmdist.model(outputs=["began", "ended", "worker"])
+def sleep(point: int) -> tuple[float, float, int]:
     began = time.time()
     time.sleep(1)
-    return began, time.time()
+    return began, time.time(), os.getpid()
 
 
-def feed(workers: int, rounds: int) -> tuple[float, float, float]:
-    """The workers' share of time in points, the driver's CPU seconds, and the seconds that it ran.
+def feed(workers: int, rounds: int) -> str:
+    """The workers' share of time in points until the last has ended, and the driver's CPU.
 
-    The share is counted from the start of the first point to the end of the last.
+    Their time counts once from the first point of all, and once from each worker's own first.
     """
     sweep = {"model": sleep, "parameters": {"point": range(workers * rounds)}}
     nodes = [Node(socket.gethostname(), SLOTS_PER_NODE)] * (workers // SLOTS_PER_NODE)
@@ -42,8 +43,15 @@ def feed(workers: int, rounds: int) -> tuple[float, float, float]:
         run_spec.run(FixedCluster("local", nodes), quiet=True)
         cpu, wall = time.process_time() - cpu, time.monotonic() - wall
         found = open_dataset(run_spec.store).load()
-    began, ended = found.began.values, found.ended.values
-    return float(np.sum(ended - began) / (workers * (ended.max() - began.min()))), cpu, wall
+    busy, end = float((found.ended - found.began).sum()), float(found.ended.max())
+    spans = end - found.began.groupby(found.worker).min().values
+    if len(spans) != workers:
+        raise SystemExit(f"{len(spans)} workers took part, not {workers}")
+    return (
+        f"{workers} workers: {busy / (workers * spans.max()):.1%} of their time in points from the "
+        f"first point of all, {busy / spans.sum():.1%} from each one's own. They start within "
+        f"{np.ptp(spans):.1f} s, and the driver uses {cpu / wall:.0%} of one core."
+    )
 
 
 def simulate(latency: float) -> None:
@@ -67,11 +75,9 @@ def simulate(latency: float) -> None:
 
 
 def main() -> None:
-    feed(SLOTS_PER_NODE, 1)  # Imports.
+    feed(SLOTS_PER_NODE, 4)  # Imports.
     for workers in (64, 256):
-        share, cpu, wall = feed(workers, ROUNDS)
-        print(f"{workers} workers: {share:.1%} of their time in points", end=", ")
-        print(f"and the driver uses {cpu / wall:.0%} of one core", flush=True)
+        print(feed(workers, ROUNDS), flush=True)
     simulate(latency=0.1)
 
 
