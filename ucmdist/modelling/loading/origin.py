@@ -22,6 +22,7 @@ from ucmdist.modelling.loading.live_format_1 import format_1_fingerprint
 from ucmdist.modelling.loading.loaded import LoadedModel
 from ucmdist.modelling.loading.sources import SourceFile, add_imports, has_text, is_users_spec
 from ucmdist.modelling.loading.undecorated import declared, library_fingerprint
+from ucmdist.modelling.observing import environment
 from ucmdist.modelling.observing.contents import definitions, digest, file_state, signature
 from ucmdist.modelling.observing.paths import absolute, is_users, is_users_data
 from ucmdist.modelling.registry import GROUP, installed_model, installed_names
@@ -93,10 +94,11 @@ class Origin:
 
     def numba_key(self) -> str | None:
         """Names a cache folder. Numba's own would outlive an edit of another file, or of data."""
-        texts = "\0".join(file.text for file in self.sources.values())
-        if "numba" not in texts or "cache" not in texts:
+        text = self._text()
+        if "numba" not in text or "cache" not in text:
             return None
-        return digest("\0".join([texts, *sorted(self.inputs.values())]).encode())
+        settings = [state for part, state in self.fingerprint.items() if environment.PART in part]
+        return digest("\0".join([text, *settings, *sorted(self.inputs.values())]).encode())
 
     def format_1_fingerprint(self) -> dict[str, str]:
         """The fingerprint as a store of format 1 would hold it."""
@@ -105,8 +107,12 @@ class Origin:
                 return format_1_fingerprint(self.live)
         return _parts({n: file for n, file in self.sources.items() if n in self._named_in_source})
 
+    def _text(self) -> str:
+        return "\0".join(file.text for file in self.sources.values())
+
     def _load_and_complete(self) -> LoadedModel:
-        key, loaded = self.numba_key(), LoadedModel(self)
+        with environment.variables_read() as variables:
+            key, loaded = self.numba_key(), LoadedModel(self)
         try:
             if loaded.namespace:
                 with turns.turn(loaded.namespace, alone=True):
@@ -114,7 +120,7 @@ class Origin:
         except BaseException:
             loaded.close()
             raise
-        self.fingerprint |= _parts(self.sources)
+        self.fingerprint |= _parts(self.sources) | environment.fingerprint(variables, self._text())
         if self.outputs:  # Their order says which of a tuple's values is which.
             self.fingerprint["the sweep's `outputs`"] = digest(json.dumps(self.outputs).encode())
         files = self.sources.values()
