@@ -36,8 +36,10 @@ def source_changes(store: Store, sweep: Sweep) -> list[str]:
 
 
 def _code_changes(store: Store, sweep: Sweep) -> list[str]:
-    added = [f"the new output {name}" for name in _added_outputs(store, sweep.model)]
-    return _changed_parts(store, sweep.spec.origin) + added
+    """An installed model has no fingerprint. It may gain outputs, as its version vouches for it."""
+    origin = sweep.spec.origin
+    added = _added_outputs(store, sweep.model) if origin.fingerprint else []
+    return _changed_parts(store, origin) + [f"the new output {name}" for name in added]
 
 
 def _added_outputs(store: Store, model: Model) -> list[str]:
