@@ -1,7 +1,8 @@
 """The finite-width averages by methods that share nothing with the package's."""
 
 import numpy as np
-from scipy.special import erfc, xlogy
+from scipy.optimize import brentq
+from scipy.special import comb, erfc, xlogy
 
 
 def three_units(zeta, x):
@@ -72,3 +73,53 @@ def nested_draws(teacher, x, rng, outer, inner):
                 products = np.outer(same.sum(0), same.sum(0)) - same.T @ same
                 row[1:] += np.tensordot(spaces, products) / (len(same) - 1) / inner
     return rows / [1, *teacher.multiplicities]
+
+
+def unstable_load(width, zeta):
+    """The α at which the plateau of a few units under one parent turns unstable, by sums on a grid.
+
+    The noise is split as in `three_units`. A small x_0 gives ∇p = (∂_1∂_1 p − ∂_1∂_2 p) ω.
+    """
+    own, shared, half = 1 - zeta / width, 1 + zeta - zeta / width, width // 2
+    z = np.arange(-14, 14.1, 0.2)
+    gauss = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
+
+    def responses(x):
+        """A_1 / x_1, and A_0 / x_0 as x_0 → 0. Fields are in units of the independent noise."""
+        omega = np.linspace(0, 4, 201) + 0.01
+        weight = 0.04 * np.exp(-(omega**2) * width * own / (2 * shared * x))
+        weight *= np.sqrt(width * own / (2 * np.pi * shared * x))
+        field = omega[:, None] + np.sqrt(complex(shared * (1 - x) / own - 1) / width) * z
+        up, down = erfc(-field / np.sqrt(2)) / 2, erfc(field / np.sqrt(2)) / 2
+        density = np.exp(-(field**2) / 2) / np.sqrt(2 * np.pi)
+        minus = sum(comb(width, n) * up**n * down ** (width - n) for n in range(half + 1))
+        tied = comb(width - 1, half) * (up * down) ** half
+        crossed = comb(width - 2, half) * (up * down) ** (half - 1) * (down - up)
+        parts = minus, density * tied, -field * density * tied - density**2 * crossed
+        minus, slope, curvature = ((part @ gauss).real for part in parts)
+        weight = np.where(minus > 1e-9, weight / (minus * (1 - minus)), 0)
+        return shared * (1 - x) / own * width * weight @ slope**2 / x, weight @ curvature**2
+
+    x = brentq(lambda x: np.subtract(*responses(x)), 0.8, 0.9999)
+    return 1 / responses(x)[1]
+
+
+def nested_slopes(teacher, x, rng, outer, inner):
+    """∂A_m/∂x_m where x_m = 0, one row per ω, from the whole Hessian of p by plainly drawn labels.
+
+    It is E |Π_m Hessian Π_m|² / (d_m p (1 − p)), in units of the noise.
+    """
+    spaces = projectors(teacher.branching)
+    signal = np.tensordot(np.sqrt(teacher.eigenvalues * x), spaces, 1)
+    noise = np.tensordot(np.sqrt(teacher.eigenvalues * (1 - x)), spaces, 1)
+    rows = np.zeros((outer, len(spaces)))
+    for row, omega in zip(rows, rng.normal(size=(outer, teacher.width)) @ signal, strict=True):
+        white = rng.normal(size=(inner, teacher.width))
+        plus = output(omega + white @ noise, teacher.branching) > 0
+        for same in (white[plus], white[~plus]):
+            if (count := len(same)) > 1:
+                summed = spaces @ (same.T @ same) @ spaces - count * spaces
+                squares = ((same @ spaces) ** 2).sum(-1)
+                own = (squares**2 - 2 * squares).sum(1) + count * teacher.multiplicities
+                row += ((summed**2).sum((1, 2)) - own) / (count - 1) / inner
+    return rows / teacher.multiplicities

@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import brentq, fsolve
 from scipy.special import ndtr
 
-from tests.physics.ucm.finite.plain import projectors, three_units
+from tests.physics.ucm.finite.plain import projectors, three_units, unstable_load
 from ucmdist.modelling import Invalid, Status, compute, compute_point
 from ucmdist.modelling.registry import installed_model
 from ucmdist.physics.ucm.finite.branch import Branch, Unresolved
@@ -108,6 +108,7 @@ def test_layers_of_single_children_change_nothing():
 def test_nearly_equal_units_act_as_one():
     merged = critical([3, 5], [2.9999, 0], level=1)
     assert_within_errors(merged, alpha_hat_c=critical([5])["alpha_hat_c"])
+    assert_within_errors(merged, alpha_hat_u=unstable_load(5, 0) / 5)
 
 
 def test_the_level_only_scales_the_load():

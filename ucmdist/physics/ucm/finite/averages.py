@@ -1,50 +1,58 @@
 """The Monte Carlo averages over the student's fields, at given overlaps."""
 
+import math
+
 import numpy as np
 
-from ucmdist.physics.ucm.finite.integrands import INFORMATION, Doubles, integrands
-from ucmdist.physics.ucm.finite.medians import margin, wiring, workspace
-from ucmdist.physics.ucm.finite.sampling import BATCHES, Draws, Sampling, batches
+from ucmdist.physics.ucm.finite.integrands import INFORMATION, Doubles, Parts, integrands, scratch
+from ucmdist.physics.ucm.finite.medians import LANES, Floats, wiring, workspace
+from ucmdist.physics.ucm.finite.sampling import BATCHES, Sampling, batches
 from ucmdist.physics.ucm.tree import Teacher
 
 
-def averages(teacher: Teacher, odds: Doubles, sampling: Sampling, count: int = BATCHES) -> Doubles:
+def averages(
+    teacher: Teacher, odds: Doubles, sampling: Sampling, count: int = BATCHES, unlearned: int = 0
+) -> Doubles:
     """One row per batch: ε_g, the label's entropy S, and F_m = A_m / (1 − x_m) for each m.
 
-    `odds` is s_m = x_m / (1 − x_m), which keeps its digits at both ends.
+    Args:
+        teacher: The tree and its overlaps.
+        odds: s_m = x_m / (1 − x_m), which keeps its digits at both ends.
+        sampling: The random numbers.
+        count: How many of their batches to use.
+        unlearned: The lowest so many levels have x_m = 0. In place of F_m, which is zero there,
+            they get its slope ∂F_m/∂x_m.
     """
-    chosen = batches(teacher.width, sampling)[:count]
-    return np.array([_batch_averages(teacher, odds, batch, sampling) for batch in chosen])
-
-
-def _batch_averages(teacher: Teacher, odds: Doubles, batch: Draws, sampling: Sampling) -> Doubles:
-    white, node_shifts, pool, offsets = batch
     dimensions, sizes = teacher.multiplicities, np.array(teacher.block_sizes)
     eigenvalues = np.where(dimensions > 0, teacher.eigenvalues, 0)
-    noise = np.sqrt(eigenvalues / (1 + odds))
-    signal = noise * np.sqrt(odds)
+    sums = _sums(teacher, np.sqrt(eigenvalues / (1 + odds)), odds, sampling, count, 1 + unlearned)
+    found, squares = sums[:, 0], sums[..., INFORMATION:]
+    # Π_m is the mean over blocks of level m less that over blocks of level m + 1.
+    information = -np.diff(squares[:, 0] / sizes, append=0)
+    # By symmetry, the Hessian of p is a multiple of Π_m within each block that the student tells
+    # apart. Its trace there is how p responds to the size of the block's noise in eigenspace m.
+    traces = squares[:, 1:, unlearned] * (teacher.width // sizes[unlearned])
+    information[:, :unlearned] = traces / np.maximum(dimensions[:unlearned], 1)
+    found[:, INFORMATION:] = information * eigenvalues / np.maximum(dimensions, 1)
+    return found
 
-    def steps(amplitudes: Doubles) -> Doubles:
+
+def _sums(
+    teacher: Teacher, noise: Doubles, odds: Doubles, sampling: Sampling, count: int, rows: int
+) -> Doubles:
+    """The means of `integrands` by batch, for noise of the deviation `noise` in each eigenspace."""
+
+    def steps(amplitudes: Doubles) -> Floats:
         """Σ_{m<L} amplitude_m Π_m as weights of the sums over blocks of each level."""
-        return np.diff(amplitudes[:-1], prepend=0, append=0) / sizes
+        changes = np.diff(amplitudes[:-1], prepend=0, append=0)
+        return (changes / teacher.block_sizes).astype(np.float32)
 
-    known = np.zeros(white.shape)
-    for size, step in zip(sizes, steps(signal), strict=True):
-        blocks = known.reshape(len(known), -1, size)
-        blocks += step * white.reshape(blocks.shape).sum(-1, np.float64, keepdims=True)
-    # Measured from their margin, the fields that matter are small: float32 resolves any noise.
-    centres = margin(known, teacher.branching).copy()
-    total = integrands(
-        (known - centres[:, None]).astype(np.float32),
-        centres,
-        node_shifts,
-        signal[-1] / np.sqrt(teacher.width),
-        noise[-1] / np.sqrt(teacher.width),
-        pool,
-        offsets,
-        steps(noise).astype(np.float32),
-        wiring(teacher.branching),
-        workspace(teacher.branching, sampling.inner),
-    )
-    total[INFORMATION:] *= eigenvalues / np.maximum(dimensions, 1)
-    return total / len(white)
+    signal, branching = noise * np.sqrt(odds), teacher.branching
+    shared = (each[-1] / math.sqrt(teacher.width) for each in (signal, noise))
+    parts = Parts(steps(signal), steps(noise), steps(0 * noise), *shared)
+    work, noiseless = workspace(branching, sampling.inner), workspace(branching, LANES)
+    own = scratch(teacher.width, sampling.inner)
+    sums = np.zeros((count, rows, INFORMATION + len(odds)))
+    for batch, total in zip(batches(teacher.width, sampling), sums, strict=False):
+        integrands(*batch, parts, wiring(branching), work, noiseless, own, total)
+    return sums / sampling.rows

@@ -14,20 +14,12 @@ import numpy as np
 
 from ucmdist.modelling.statistics import standard_error
 from ucmdist.physics import portable
-from ucmdist.physics.linear import solve
 from ucmdist.physics.ucm.finite.averages import averages
 from ucmdist.physics.ucm.finite.integrands import ENTROPY, ERROR, INFORMATION, Doubles
+from ucmdist.physics.ucm.finite.newton import LOAD, ODDS, Hidden, by_batch, newton
 from ucmdist.physics.ucm.finite.sampling import BATCHES, Sampling
 from ucmdist.physics.ucm.tree import Teacher
 
-# A node's columns are the logarithms of ε_g, S, α and the s_m that are not zero.
-_LOAD, _ODDS = 2, 3
-_NEWTON_STEPS = 12
-_NEWTON_TOLERANCE = 0.1  # The last step is taken to first order, which leaves its square.
-_JACOBIAN_STEP = 0.2
-_JACOBIAN_BATCHES = 2
-_SIGNIFICANT = 4.0
-"""An average that is not this many errors above zero is hidden by the noise."""
 _SLOPE_STEP = 1e-4
 
 
@@ -74,9 +66,9 @@ class Branch:
         u = self.position_at(float(np.mean(load)))
         logs = self._curve(u)
         slopes = (self._curve(u + _SLOPE_STEP) - logs).mean(0) / _SLOPE_STEP
-        mismatch = load / np.mean(load) - 1 - (logs[:, _LOAD] - logs[:, _LOAD].mean())
+        mismatch = load / np.mean(load) - 1 - (logs[:, LOAD] - logs[:, LOAD].mean())
         # At the turning point the response is the square root of the mismatch, not infinite.
-        stiffness = math.sqrt(slopes[_LOAD] ** 2 + 0.1 * standard_error(mismatch))
+        stiffness = math.sqrt(slopes[LOAD] ** 2 + 0.1 * standard_error(mismatch))
         return self._state(logs + np.outer(mismatch / stiffness, slopes))
 
     def at_position(self, u: float) -> State:
@@ -87,7 +79,7 @@ class Branch:
         from scipy.optimize import brentq
 
         def excess(u: float) -> float:
-            return self._curve(u)[:, _LOAD].mean() - math.log(load)
+            return self._curve(u)[:, LOAD].mean() - math.log(load)
 
         if self.index == self.teacher.depth:
             node = 0
@@ -117,10 +109,10 @@ class Branch:
         from scipy.optimize import minimize_scalar
 
         bounds = _position(self._lowest_node), _position(self._lowest_node + 2)
-        return minimize_scalar(lambda u: self._curve(u)[:, _LOAD].mean(), bounds=bounds).x
+        return minimize_scalar(lambda u: self._curve(u)[:, LOAD].mean(), bounds=bounds).x
 
     def _log_load(self, node: int) -> float:
-        return self._node(node)[:, _LOAD].mean()
+        return self._node(node)[:, LOAD].mean()
 
     def _curve(self, u: float) -> Doubles:
         """The cubic through the four nodes around u."""
@@ -140,11 +132,10 @@ class Branch:
         return portable.dot(weights, [self._node(each) for each in positions])
 
     def _state(self, logs: Doubles) -> State:
-        mean = logs.mean(0)
-        values = portable.exp(mean) * (1 + logs - mean)
+        values = by_batch(logs)
         odds = np.zeros((BATCHES, self.teacher.depth + 1))
-        odds[:, self._levels] = values[:, _ODDS:]
-        return State(values[:, _LOAD], values[:, ERROR], values[:, ENTROPY], odds)
+        odds[:, self._levels] = values[:, ODDS:]
+        return State(values[:, LOAD], values[:, ERROR], values[:, ENTROPY], odds)
 
     def _node(self, node: int) -> Doubles:
         if node not in self._nodes:
@@ -157,47 +148,23 @@ class Branch:
         if node == 0 or len(self._levels) == 1:
             scale = (self.teacher.eigenvalues * np.sqrt(self.teacher.block_sizes))[self._levels]
             return u + portable.log(scale / scale[0])
-        near = self._node(node + inward)[:, _ODDS:].mean(0)
+        near = self._node(node + inward)[:, ODDS:].mean(0)
         slope = np.ones_like(near)
         if abs(node) > 1:
-            far = self._node(node + 2 * inward)[:, _ODDS:].mean(0)
+            far = self._node(node + 2 * inward)[:, ODDS:].mean(0)
             slope = (near - far) / (near[0] - far[0])
         return near + slope * (u - near[0])
 
     def _solve(self, log_odds: Doubles) -> Doubles:
-        """Newton's method for s_m / F_m = s_b / F_b at a fixed s_b, with a rough Jacobian."""
-        own, others = INFORMATION, slice(INFORMATION + 1, None)
-        for _ in range(_NEWTON_STEPS):
-            found = self._averages(log_odds)
-            mean, error = found.mean(0), standard_error(found)
+        columns = [ERROR, ENTROPY, *(INFORMATION + self._levels)]
+        try:
+            return newton(self._averages, lambda _: columns, log_odds)[0]
+        except Hidden as hidden:
             # F_b / x_b grows with x_b, which bounds the load at every smaller x_b.
-            earliest = 1 / (1 + math.exp(-log_odds[0])) / (abs(mean[own]) + 3 * error[own])
-            if not np.all(mean > _SIGNIFICANT * error):
-                break
-            logs = portable.log(mean) + found / mean - 1
-            slopes = self._derivatives(log_odds, found[:_JACOBIAN_BATCHES]) / mean
-            residuals = logs[:, others] - logs[:, [own]] - (log_odds[1:] - log_odds[0])
-            jacobian = np.eye(len(slopes)) - (slopes[:, others] - slopes[:, [own]])
-            steps = np.array(residuals, order="C")
-            for of_batch in steps:
-                solve(jacobian.T.copy(), of_batch)
-            longest = abs(steps.mean(0)).max(initial=0)
-            if longest < _NEWTON_TOLERANCE:
-                logs += portable.dot(steps, slopes)
-                log_load = log_odds[0] - logs[:, [own]]
-                solved = log_odds + np.pad(steps, [(0, 0), (1, 0)])
-                return np.hstack([logs[:, :own], log_load, solved])
-            log_odds = log_odds + np.pad(steps.mean(0), (1, 0)) / max(1, longest)
-        raise Unresolved(self.index, earliest)
+            earliest = 1 / (1 + math.exp(-log_odds[0])) / hidden.largest
+            raise Unresolved(self.index, earliest) from None
 
-    def _derivatives(self, log_odds: Doubles, found: Doubles) -> Doubles:
-        """How the averages change with each ln s_m but the first."""
-        shifted = log_odds + _JACOBIAN_STEP * np.eye(len(log_odds))[1:]
-        changes = [(self._averages(each, len(found)) - found).mean(0) for each in shifted]
-        return np.reshape(changes, (len(shifted), found.shape[1])) / _JACOBIAN_STEP
-
-    def _averages(self, log_odds: Doubles, count: int = BATCHES) -> Doubles:
+    def _averages(self, log_odds: Doubles, count: int) -> Doubles:
         odds = np.zeros(self.teacher.depth + 1)
         odds[self._levels] = portable.exp(log_odds)
-        columns = [ERROR, ENTROPY, *(INFORMATION + self._levels)]
-        return averages(self.teacher, odds, self.sampling, count)[:, columns]
+        return averages(self.teacher, odds, self.sampling, count)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from ucmdist.modelling import Dimension, Output, Parameter, model
 from ucmdist.physics.ucm.finite.branch import Unresolved
 from ucmdist.physics.ucm.finite.estimates import Estimate, describe, estimate, widen_near
+from ucmdist.physics.ucm.finite.instability import first_specialised
+from ucmdist.physics.ucm.finite.newton import Hidden
 from ucmdist.physics.ucm.finite.phases import phases
 from ucmdist.physics.ucm.finite.sampling import Sampling
 from ucmdist.physics.ucm.parameters import ALPHA_HAT, BRANCHING, DEPTH, LAYER, LEVEL, ZETA
@@ -123,6 +125,7 @@ def finite(
 _OF_A_TRANSITION = (
     Output("alpha_hat_s", "load at which a specialised state appears", r"$\hat\alpha_s$"),
     Output("alpha_hat_c", "load at which it becomes stable", r"$\hat\alpha_c$"),
+    Output("alpha_hat_u", "load at which the plateau turns unstable", r"$\hat\alpha_u$"),
     Output("eps_plateau", "generalisation error just before the drop", r"$\varepsilon_p$"),
     Output("eps_c", "generalisation error just after the drop", r"$\varepsilon_c$"),
     Output("q_c", "learned overlap λ x at this level just after the drop", "$q_c$"),
@@ -166,12 +169,22 @@ def finite_critical(
     results = {
         "alpha_hat_s": estimate(found.spinodal(level) / unit, sampling.bias),
         "alpha_hat_c": estimate(transition.load / unit, sampling.bias),
+        "alpha_hat_u": _unstable_load(teacher, level, sampling),
         "eps_plateau": before["eps_g"],
         "eps_c": after["eps_g"],
         "q_c": Estimate(*(learned * each[level] for each in after["x"])),
     }
     indices = {"branch_before": transition.before.index, "branch_after": transition.after.index}
     return indices | _flattened(results)
+
+
+def _unstable_load(teacher: Teacher, level: int, sampling: Sampling) -> Estimate:
+    """α̂_u. It is NaN where the noise hides it, as the transition's other outputs still hold."""
+    sampling, unit = replace(sampling, for_tails=True), teacher.load(1.0, level)
+    for each in (sampling, sampling.finer()):
+        with suppress(Hidden):
+            return estimate(first_specialised(teacher, level, each).load / unit, each.bias)
+    return Estimate(*np.full(2, np.nan))
 
 
 def _teacher(branching: Sequence[int], zeta: Sequence[float]) -> Teacher:

@@ -1,7 +1,7 @@
 """The random numbers, which depend on the tree's width alone, in independent batches."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,32 +12,49 @@ from ucmdist.physics.ucm.finite.integrands import Doubles
 from ucmdist.physics.ucm.finite.medians import Floats
 
 BATCHES = 16
+FEW_BATCHES = 2
+"""Enough for a derivative or a guess."""
 _POOL = 1 << 14
 """The noise is a shuffle of so many quantiles of the Gaussian, which fit in the CPU's cache."""
 _INTERPOLATION_BIAS = 2e-4
 _NESTING_BIAS, _AT_INNER = 4e-4, 256
 """The relative bias that is left with so many draws of noise for each ω."""
+_TAIL_FACTOR = 8
+_TAIL_BIAS = 3e-3
+"""That of the unstable load of three to five units as ζ nears K, where it is largest."""
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """Names one set of random numbers, with `draws` of ω in all."""
+    """Names one set of random numbers, with `draws` of ω in all.
+
+    An average that rests on rare labels needs more noise for each ω. With `for_tails` it gets that,
+    and fewer ω at the same cost.
+    """
 
     seed: int
     draws: int
+    for_tails: bool = False
+
+    @property
+    def rows(self) -> int:
+        """Draws of ω in one batch."""
+        return self.draws // BATCHES // (_TAIL_FACTOR if self.for_tails else 1)
 
     @property
     def inner(self) -> int:
         """Draws of noise for each ω. The bias goes as 1 / inner², faster than the errors."""
-        return 4 * math.isqrt(self.draws)
+        return 4 * math.isqrt(self.draws) * (_TAIL_FACTOR if self.for_tails else 1)
 
     @property
     def bias(self) -> float:
         """The relative error that all batches share: of interpolation, and of finite `inner`."""
+        if self.for_tails:  # Labels that are rarer than 1 / inner are missed, and they count here.
+            return _TAIL_BIAS * _TAIL_FACTOR * _AT_INNER / self.inner
         return _INTERPOLATION_BIAS + _NESTING_BIAS * (_AT_INNER / self.inner) ** 2
 
     def finer(self) -> "Sampling":
-        return Sampling(self.seed, 4 * self.draws)
+        return replace(self, draws=4 * self.draws)
 
 
 class Draws(NamedTuple):
@@ -52,12 +69,12 @@ class Draws(NamedTuple):
     offsets: NDArray[np.uint16]
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def batches(width: int, sampling: Sampling) -> list[Draws]:
     from scipy.special import ndtri
     from scipy.stats.qmc import Sobol
 
-    rng, rows = np.random.default_rng(sampling.seed), sampling.draws // BATCHES
+    rng, rows = np.random.default_rng(sampling.seed), sampling.rows
     quantiles = ndtri((np.arange(_POOL) + 0.5) / _POOL)
     quantiles = (quantiles / quantiles.std()).astype(np.float32)
 
