@@ -196,3 +196,14 @@ def test_zeros_start_on_a_cache_line():
         zeros = simd.aligned_zeros((3, length), np.int16)
         assert zeros.ctypes.data % 64 == 0
         np.testing.assert_array_equal(zeros, np.zeros((3, length), np.int16), strict=True)
+
+
+def test_full_like_takes_the_type_and_width_of_a_vector():
+    check(lambda m: lambda a, b: (m.full_like(a, 3) + b,), *drawn(np.float32, 2, 16))
+
+
+def test_a_record_is_copied_whole_and_its_neighbours_are_left():
+    records = np.frombuffer(np.random.default_rng(0).bytes(3 * 37), "u1, 4u8, u4").copy()
+    expected = records[[0, 2, 2]]
+    numba.njit(lambda records: simd.copy_record(records[1], records[2]))(records)
+    assert records.tobytes() == expected.tobytes()

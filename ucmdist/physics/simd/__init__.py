@@ -24,7 +24,16 @@ from ucmdist.physics.simd.elementwise import (
     sqrt,
     where,
 )
-from ucmdist.physics.simd.memory import aligned_zeros, append, arange, full, load, store
+from ucmdist.physics.simd.memory import (
+    aligned_zeros,
+    append,
+    arange,
+    copy_record,
+    full,
+    full_like,
+    load,
+    store,
+)
 from ucmdist.physics.simd.vector import HAS_AVX512, Lanes, Mask
 
 __all__ = [
@@ -37,9 +46,11 @@ __all__ = [
     "astype",
     "bitcast",
     "bits_of",
+    "copy_record",
     "count_ones",
     "fma",
     "full",
+    "full_like",
     "inlined",
     "lane_max",
     "lane_sum",

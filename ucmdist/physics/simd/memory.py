@@ -44,6 +44,12 @@ def full(_: Any, width: Any, value: Any) -> Any:
 
 
 @operation
+def full_like(_: Any, other: Any, value: Any) -> Any:
+    """A scalar in every lane of a vector that has the type of another."""
+    return other(other, value), lowering(lambda builder, _, lanes: lanes, other, other)
+
+
+@operation
 def arange(_: Any, width: Any, dtype: Any) -> Any:
     """The number of each lane."""
     if not (kind := vector_of(dtype.dtype, width)):
@@ -109,3 +115,16 @@ def append(_: Any, array: Any, index: Any, value: Any, mask: Any) -> Any:
 
     applies = _fits(array, value) and mask == value.mask
     return (types.int64(array, index, value, mask), lower) if applies else None
+
+
+@operation
+def copy_record(_: Any, target: Any, source: Any) -> Any:
+    """As one vector. Numba's `records[i] = source` goes byte by byte, and is slow to compile."""
+    pointer = ir.VectorType(ir.IntType(8), source.size).as_pointer()
+
+    def emit(builder: Any, first: Any, second: Any) -> None:
+        contents = builder.load(builder.bitcast(second, pointer), align=1, typ=pointer.pointee)
+        builder.store(contents, builder.bitcast(first, pointer), align=1)
+
+    signature = types.none(target, source)
+    return (signature, lowering(emit, target, source)) if target == source else None

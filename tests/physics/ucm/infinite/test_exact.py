@@ -7,9 +7,8 @@ import pytest
 
 from tests.physics.ucm.infinite import exact
 from tests.physics.ucm.infinite.teachers import assert_agree, random_teachers, state, transition
-from ucmdist.physics.ucm.infinite.free import continuation, equations, rivals
+from ucmdist.physics.ucm.infinite.free import equations, solver
 
-pytestmark = pytest.mark.filterwarnings("ignore:(?s).*reflected list")
 slow = pytest.mark.slow
 
 
@@ -38,15 +37,14 @@ def check_matched_state(zeta, level, load):
 
 def check_free_state(zeta, level, load, found):
     """Only the guess for the upper layers' T, which no output gives, comes from the solver."""
-    teacher = equations.describe(np.array(zeta, float), level)
-    nodes = continuation.trace(teacher, 1e-9)
-    node = continuation.best_crossing(teacher, nodes, continuation.LOAD, math.log(load))
-    eta = rivals.best_at_load(teacher, node.unknowns, node.state)[0]
+    rows = np.array([zeta], float)
+    odds = equations.describe(rows, level)["odds"][0]
+    eta = solver.solve(rows, level, np.array([load], float)).specialised["unknowns"][0]
     c, own = exact.C, [1 + exact.mp.mpf(found["t"])]
     private = 1 - c**level
     for m in range(level + 1, len(zeta) + 1):
         private += (1 - c) * c ** (m - 1) * own[-1]
-        own.append(private * teacher.odds[m - level] * math.exp(eta[m - level]) / c**m)
+        own.append(private * odds[m - level] * math.exp(eta[m - level]) / c**m)
     expected = exact.Free(zeta, level).state(load, [found["q"], found["r"], *own])
     assert_agree(expected, found, 1e-9)
     return expected

@@ -44,7 +44,7 @@ _CURVE = (
 
 
 def _cost(student: str) -> float:
-    return 1e-3 if student == "free" else 2e-7
+    return 1.5e-4 if student == "free" else 2e-7
 
 
 @model(

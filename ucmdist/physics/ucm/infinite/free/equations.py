@@ -6,141 +6,143 @@ It ends, at infinite load, where ξ = ∞ and all the others are zero.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ucmdist.modelling.jit import kernel
+from ucmdist.physics.simd import full, lane_sum, load, maximum, sqrt, store, subroutine
 from ucmdist.physics.ucm.infinite.free.energy import Overlap, energy
-from ucmdist.physics.ucm.infinite.free.layers import C, Floats, angle, climb, descend, from_odds
+from ucmdist.physics.ucm.infinite.free.layers import C, layer
+from ucmdist.physics.ucm.infinite.free.records import LANES, TEACHER, Record, Records
+from ucmdist.physics.ucm.infinite.series import decay, gauss_legendre
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
-_SMALL_OVERLAP = 0.6
+Floats = NDArray[np.float64]
+
 _DIFFERENCE = 1e-5
+_COLUMNS_AT_ONCE = (LANES - 1) // 2
+"""Of the Jacobian. Each takes two lanes, and the first lane is the point itself."""
+
+# The lanes of `measure`: the point itself, the plateau, and Gauss's nodes on the ray between them.
+_POINT, _PLATEAU = range(2)
+_NODES, _WEIGHTS = gauss_legendre(LANES - 2)
+_RAY, _RAY_WEIGHTS = np.append([1, 0], _NODES), np.append([0, 0], _WEIGHTS)
+_SMALL_OVERLAP = 0.6
+"""Below this, W − W(plateau) would cancel, and is the gradient's integral along the ray."""
 
 
-class Teacher(NamedTuple):
-    odds: Floats  # σ/(1 − σ) for the layers ℓ to L
-    z: float  # Z_ℓ
-    t_limit: float  # T_ℓ at infinite load
+def describe(zeta: Floats, level: int) -> Records:
+    """The teacher of each row of `zeta`, for a level above 0."""
+    count, depth = zeta.shape
+    sums = np.cumsum(np.hstack([np.ones((count, 1)), zeta]), axis=1)
+    common = np.array([C**m for m in range(depth + 1)]) * sums
+    private = (1 - C) * np.cumsum(common, axis=1)
+    teachers = np.zeros(count, TEACHER)
+    teachers["layers"], teachers["z"] = depth - level + 1, sums[:, level]
+    teachers["odds"][:, : depth - level + 1] = common[:, level:] / private[:, level - 1 : -1]
+    teachers["t_limit"] = sums[:, level] * (1 - C**level) / private[:, level - 1]
+    return teachers
 
 
-class State(NamedTuple):
-    load: float
-    q: float
-    r: float
-    t: float
-    error: float
-    energy: float  # W
-    entropy_loss: float  # f + α̂W
-    above_plateau: float  # f − f(plateau), below the top level
+@subroutine
+def evaluate(teacher: Record, work: Record) -> None:
+    """The equations at `work.unknowns`, with y, x and the upper η scaled by `work.along`."""
+    layers, along = teacher.layers, load(work.along, 0, LANES)
+    a = decay(-load(work.unknowns, layers + 1, LANES))[0]
+    b = a * decay(-load(work.unknowns, layers, LANES))[0]
+    y_rest, b_rest = 1 / (1 + a), 1 / (1 + b)
+    y, unexplained = a * y_rest, a * b_rest
+    x = sqrt(y * b * b_rest)
+    x_rest = (y_rest + y * b_rest) / (1 + x)
+
+    zero, one = full(LANES, 0.0), full(LANES, 1.0)
+    k = m = Overlap(zero, one)
+    own_y = Overlap(along * y, 1 - along + along * y_rest)
+    own_x = Overlap(along * x, 1 - along + along * x_rest)
+    for index in range(layers):
+        eta = load(work.unknowns, index, LANES) * (along if index else one)
+        here = layer(teacher.odds[index], eta, k, m, own_y, own_x, index == layers - 1)
+        k, m = here.k_next.overlap, here.m_next.overlap
+        own_y = own_x = Overlap(one, zero)
+        # Nothing lies below level ℓ, and there the chain rule ends in y and x instead.
+        k_by, m_by = here.k_next.by_below, here.m_next.by_below
+        if index == 0:
+            k_by, m_by = here.k_next.by_own, here.m_next.by_own
+            store(work.lowest_overlap, 0, maximum(here.q.value, here.c.value))
+        factors = k_by, m_by, here.k_next.by_eta, here.m_next.by_eta, here.scale
+        for row in range(len(factors)):
+            store(work.factors, (index, row), factors[row])
+
+    w, by_k, by_m = energy(k, m)
+    by_along = zero
+    for index in range(layers - 1, -1, -1):
+        kept = work.factors[index]
+        by_eta = residual = by_k * load(kept, 2, LANES) + by_m * load(kept, 3, LANES)
+        scale = by_m * load(kept, 4, LANES)
+        by_k, by_m = by_k * load(kept, 0, LANES), by_m * load(kept, 1, LANES)
+        eta = load(work.unknowns, index, LANES)
+        if index:
+            by_along += by_eta * eta
+        else:
+            residual -= (teacher.t_limit * decay(-eta)[0] - 1) * y_rest * by_m / (2 * x)
+        store(work.by_eta, index, by_eta)
+        store(work.residuals, index, residual / scale)
+
+    store(work.residuals, layers, unexplained / x + 2 * by_k / by_m)
+    store(work.load, 0, x / (y_rest * by_m))
+    store(work.y, 0, y)
+    store(work.x, 0, x)
+    store(work.unexplained, 0, unexplained)
+    store(work.cosine, 0, m.value)
+    store(work.sine, 0, sqrt(m.rest * (1 + m.value)))
+    store(work.energy, 0, w)
+    store(work.by_along, 0, by_along + by_k * y + by_m * x)
 
 
-NO_STATE = State(*[math.nan] * len(State._fields))
-
-
-def describe(zeta: Floats, level: int) -> Teacher:
-    """For a level above 0."""
-    sums = np.cumsum(np.append(1.0, zeta))
-    common = C ** np.arange(len(sums)) * sums
-    private = (1 - C) * np.cumsum(common)
-    t_limit = sums[level] * (1 - C**level) / private[level - 1]
-    return Teacher(common[level:] / private[level - 1 : -1], float(sums[level]), float(t_limit))
-
-
-@kernel
-def _overlaps(unknowns: Floats) -> tuple[Overlap, Overlap, float]:
-    """y, x and (y − x²)/(1 − y)."""
-    a = math.exp(unknowns[-1])
-    y, explained = from_odds(a), from_odds(a * math.exp(unknowns[-2]))
-    x = math.sqrt(y.value * explained.value)
-    return y, Overlap(x, (y.rest + y.value * explained.rest) / (1 + x)), a * explained.rest
-
-
-@kernel
-def residuals(teacher: Teacher, unknowns: Floats) -> Floats:
-    """The equations' residuals, followed by ln α̂."""
-    y, x, unexplained = _overlaps(unknowns)
-    result, scale = np.empty(len(unknowns)), np.empty(len(teacher.odds))
-    gradient = descend(climb(teacher.odds, unknowns, y, x), result, scale)
-    load = x.value / (y.rest * gradient.by_x)
-    result[0] -= (teacher.t_limit * math.exp(unknowns[0]) - 1) / (2 * load)
-    for index in range(len(scale)):
-        result[index] /= scale[index]
-    result[-2] = unexplained / x.value + 2 * gradient.by_y / gradient.by_x
-    result[-1] = math.log(load)
-    return result
-
-
-@kernel
-def linearise(teacher: Teacher, unknowns: Floats, direction: Floats) -> tuple[Floats, Floats]:
-    """The equations' Jacobian with `direction` as its last row, and the gradient of ln α̂."""
-    size, shifted = len(unknowns), unknowns.copy()
-    jacobian, load_gradient = np.empty((size, size)), np.empty(size)
-    for column in range(size):
-        shifted[column] = unknowns[column] + _DIFFERENCE
-        above = residuals(teacher, shifted)
-        shifted[column] = unknowns[column] - _DIFFERENCE
-        below = residuals(teacher, shifted)
-        shifted[column] = unknowns[column]
+@subroutine
+def linearise(teacher: Record, work: Record, unknowns: Floats) -> None:
+    """Fill the Jacobian and the residuals into `work.system`, all but its last row."""
+    size = teacher.layers + 2
+    store(work.along, 0, full(LANES, 1.0))
+    for first in range(0, size, _COLUMNS_AT_ONCE):
+        stop = first + _COLUMNS_AT_ONCE if first + _COLUMNS_AT_ONCE < size else size
         for row in range(size):
-            jacobian[row, column] = (above[row] - below[row]) / (2 * _DIFFERENCE)
-        load_gradient[column], jacobian[-1, column] = jacobian[-1, column], direction[column]
-    return jacobian, load_gradient
+            store(work.unknowns, row, full(LANES, unknowns[row]))
+        for column in range(first, stop):
+            lane = 1 + 2 * (column - first)
+            work.unknowns[column, lane] += _DIFFERENCE
+            work.unknowns[column, lane + 1] -= _DIFFERENCE
+        evaluate(teacher, work)
+        for column in range(first, stop):
+            lane = 1 + 2 * (column - first)
+            for row in range(size - 1):
+                change = work.residuals[row, lane] - work.residuals[row, lane + 1]
+                work.system[row, column] = change * (0.5 / _DIFFERENCE)
+            above, below = work.load[lane], work.load[lane + 1]
+            work.load_gradient[column] = (above - below) / ((above + below) * _DIFFERENCE)
+    for row in range(size - 1):
+        work.system[row, size], work.system[row, size + 1] = work.residuals[row, 0], 0.0
 
 
-@kernel
-def plateau_energy(teacher: Teacher) -> float:
-    """W at q = r = 0, below the top level."""
-    nothing = Overlap(0.0, 1.0)
-    top = climb(teacher.odds, np.zeros(len(teacher.odds)), nothing, nothing)[-1]
-    return energy(top.q, top.c)[0]
+@subroutine
+def measure(teacher: Record, work: Record, node: Record) -> None:
+    """Fill in what the node's unknowns mean, if they solve the equations."""
+    store(work.along, 0, load(_RAY, 0, LANES))
+    for row in range(teacher.layers + 2):
+        store(work.unknowns, row, full(LANES, node.unknowns[row]))
+    evaluate(teacher, work)
 
+    node.load = work.load[_POINT]
+    node.error = math.atan2(work.sine[_POINT], work.cosine[_POINT]) / math.pi
+    t = teacher.t_limit * math.exp(node.unknowns[0]) - 1
+    if node.load < 1:  # T − 1 has cancelled, and its own equation gives it instead.
+        t = 2 * node.load * work.by_eta[0, _POINT]
+    node.q, node.t = work.y[_POINT] * (1 + t), t
+    node.r = work.x[_POINT] * math.sqrt((1 + t) * teacher.z)
+    sharpness = math.log1p(math.exp(node.unknowns[teacher.layers + 1]))  # −ln(1 − y)
+    node.entropy_loss = 0.5 * (sharpness - work.unexplained[_POINT] + t - math.log1p(t))
 
-@kernel
-def _integrated_gain(teacher: Teacher, unknowns: Floats, y: Overlap, x: Overlap) -> float:
-    """W − W(plateau) as the gradient's integral along a ray, where subtracting would cancel."""
-    count = len(teacher.odds)
-    eta, by_eta, scale = unknowns.copy(), np.empty(count), np.empty(count)
-    gain = 0.0
-    for node in range(len(_NODES)):
-        along = 0.5 * (1 + _NODES[node])
-        for index in range(1, count):
-            eta[index] = along * unknowns[index]
-        y_here = Overlap(along * y.value, 1 - along * y.value)
-        x_here = Overlap(along * x.value, 1 - along * x.value)
-        gradient = descend(climb(teacher.odds, eta, y_here, x_here), by_eta, scale)
-        slope = gradient.by_y * y.value + gradient.by_x * x.value
-        for index in range(1, count):
-            slope += by_eta[index] * unknowns[index]
-        gain += 0.5 * _WEIGHTS[node] * slope
-    return gain
-
-
-@kernel
-def state_of(teacher: Teacher, unknowns: Floats) -> State:
-    """What a solution of the equations means."""
-    y, x, unexplained = _overlaps(unknowns)
-    count = len(teacher.odds)
-    layers, by_eta = climb(teacher.odds, unknowns, y, x), np.empty(count)
-    gradient = descend(layers, by_eta, np.empty(count))
-    load = x.value / (y.rest * gradient.by_x)
-    # At small loads T − 1 would cancel, and its own equation gives it instead.
-    t = 2 * load * by_eta[0] if load < 1 else teacher.t_limit * math.exp(unknowns[0]) - 1
-    entropy_loss = 0.5 * (math.log1p(y.value / y.rest) - unexplained + t - math.log1p(t))
-    if count == 1:
-        gain = math.nan
-    elif max(layers[0].q.value, layers[0].c.value) < _SMALL_OVERLAP:
-        gain = _integrated_gain(teacher, unknowns, y, x)
-    else:
-        gain = gradient.energy - plateau_energy(teacher)
-    return State(
-        load,
-        y.value * (1 + t),
-        x.value * math.sqrt((1 + t) * teacher.z),
-        t,
-        angle(layers[-1].c) / math.pi,
-        gradient.energy,
-        entropy_loss,
-        entropy_loss - load * gain,
-    )
+    node.energy, node.plateau_energy = work.energy[_POINT], work.energy[_PLATEAU]
+    gain = node.energy - node.plateau_energy
+    if work.lowest_overlap[_POINT] < _SMALL_OVERLAP:
+        gain = lane_sum(load(_RAY_WEIGHTS, 0, LANES) * load(work.by_along, 0, LANES))
+    node.above_plateau = node.entropy_loss - node.load * gain

@@ -9,84 +9,86 @@ import math
 
 import numpy as np
 
-from ucmdist.modelling.jit import kernel
-from ucmdist.physics.linear import dot, moved, solve
-from ucmdist.physics.ucm.infinite.free.equations import (
-    NO_STATE,
-    State,
-    Teacher,
-    linearise,
-    residuals,
-    state_of,
-)
-from ucmdist.physics.ucm.infinite.free.layers import Floats
+from ucmdist.modelling.numba_internals import load_without_compiler
+from ucmdist.physics.linear import eliminate
+from ucmdist.physics.simd import lean_kernel
+from ucmdist.physics.ucm.infinite.free.equations import linearise, measure
+from ucmdist.physics.ucm.infinite.free.records import Record
 
 _LOWEST_LAYER = 4
 """Counted from level ℓ. The lowest collapse seen in a state of least f is at 6."""
 _LEAST_MISMATCH = 0.01
 """With a smaller |η|, a layer has no reason to collapse."""
 _COLLAPSED = -9.0
+_LONGEST_STEP = 2.0
 
 
-@kernel
-def _solved_at(teacher: Teacher, guess: Floats, load: float) -> tuple[Floats, State]:
+def may_have_rivals(layers: int) -> bool:
+    return layers - 2 >= _LOWEST_LAYER  # The output layer has one way only.
+
+
+@load_without_compiler
+@lean_kernel
+def _solve_at(teacher: Record, work: Record, node: Record, load: float) -> None:
     """Newton's method at a fixed load, with steps of limited length."""
-    unknowns = guess
+    size, system = teacher.layers + 2, work.system
     for _ in range(30):
-        jacobian, load_gradient = linearise(teacher, unknowns, np.zeros(len(guess)))
-        correction = residuals(teacher, unknowns)
-        correction[-1] -= math.log(load)
-        for column in range(len(guess)):
-            jacobian[-1, column] = load_gradient[column]
-        solve(jacobian, correction)
-        size = math.sqrt(dot(correction, correction))
-        if not math.isfinite(size):
+        linearise(teacher, work, node.unknowns)
+        for column in range(size):
+            system[size - 1, column] = work.load_gradient[column]
+        system[size - 1, size] = math.log(work.load[0] / load)
+        eliminate(system, size, size + 1)
+        square = 0.0
+        for row in range(size):
+            square += system[row, size] * system[row, size]
+        length = math.sqrt(square)
+        if not math.isfinite(length):
             break
-        unknowns = moved(unknowns, correction, -min(1.0, 2 / size))
-        if size < 1e-9:
-            return unknowns, state_of(teacher, unknowns)
-    return unknowns, NO_STATE
+        for row in range(size):
+            node.unknowns[row] -= system[row, size] * min(1.0, _LONGEST_STEP / length)
+        if length < 1e-9:
+            measure(teacher, work, node)
+            return
+    node.load = node.above_plateau = math.nan
 
 
-@kernel
-def _switched(unknowns: Floats, first: int, last: int) -> Floats:
-    """A guess in which the layers from `first` to `last` take the way that `first` has not."""
-    guess = unknowns.copy()
-    collapse = unknowns[first] > -2
-    for index in range(first, last + 1):
-        guess[index] = min(unknowns[index], _COLLAPSED) if collapse else 0.0
+def _switched(node: Record, layers: slice) -> Record:
+    """A guess in which these layers take the way that the first of them has not."""
+    guess = node.copy()
+    eta = guess["unknowns"][layers]
+    eta[:] = np.minimum(eta, _COLLAPSED) if eta[0] > -2 else 0.0
     return guess
 
 
-@kernel
-def best_at_load(teacher: Teacher, unknowns: Floats, state: State) -> tuple[Floats, State]:
+def best_at_load(teacher: Record, work: Record, node: Record) -> Record:
     """Switch one layer, or all from one upwards, for as long as that lowers f."""
-    top, load = len(teacher.odds) - 2, state.load  # The output layer has one way only.
+    top, load = int(teacher["layers"]) - 2, node["load"]
     improved = math.isfinite(load)
     while improved:
         improved = False
         for first in range(top, _LOWEST_LAYER - 1, -1):
-            if abs(unknowns[first]) < _LEAST_MISMATCH:
+            if abs(node["unknowns"][first]) < _LEAST_MISMATCH:
                 continue
-            for last in range(first, top + 1, max(top - first, 1)):
-                found, rival = _solved_at(teacher, _switched(unknowns, first, last), load)
-                apart = moved(found, unknowns, -1.0)
-                if rival.above_plateau < state.above_plateau and dot(apart, apart) > 1e-4:
-                    unknowns, state, improved = found, rival, True
-    return unknowns, state
+            for last in sorted({first, top}):
+                rival = _switched(node, slice(first, last + 1))
+                _solve_at(teacher, work, rival, load)
+                lower = rival["above_plateau"] < node["above_plateau"]
+                if lower and math.dist(rival["unknowns"], node["unknowns"]) > _LEAST_MISMATCH:
+                    node, improved = rival, True
+    return node
 
 
-@kernel
-def earliest_transition(teacher: Teacher, unknowns: Floats, state: State) -> State:
+def earliest_transition(teacher: Record, work: Record, node: Record) -> Record:
     """Given a state that is level with the plateau, move to any rival that gets there sooner."""
-    for _ in range(len(unknowns)):
-        unknowns, rival = best_at_load(teacher, unknowns, state)
-        if not rival.above_plateau < state.above_plateau:
-            return state
+    for _ in range(teacher["layers"] + 2):
+        rival = best_at_load(teacher, work, node)
+        if rival is node:
+            return node
+        node = rival
         for _ in range(5):  # Newton's method, as df/dα̂ = −W.
-            break_even = rival.entropy_loss / (rival.entropy_loss - rival.above_plateau)
-            unknowns, rival = _solved_at(teacher, unknowns, break_even * rival.load)
-        if not abs(rival.above_plateau) < 1e-9 * rival.entropy_loss:
+            break_even = node["entropy_loss"] / (node["entropy_loss"] - node["above_plateau"])
+            _solve_at(teacher, work, node, break_even * node["load"])
+        if not abs(node["above_plateau"]) < 1e-9 * node["entropy_loss"]:
             break
-        state = rival
-    return NO_STATE
+    node["load"] = math.nan
+    return node

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.physics.simd import (
+    HAS_AVX512,
     Lanes,
     bits_of,
     full,
@@ -20,8 +21,7 @@ from ucmdist.physics.simd import (
     store,
     subroutine,
 )
-from ucmdist.physics.ucm.infinite.matched.series import (
-    LANES,
+from ucmdist.physics.ucm.infinite.series import (
     angle,
     angle_and_chord,
     decay,
@@ -32,6 +32,11 @@ from ucmdist.physics.ucm.infinite.matched.series import (
 
 Table = NDArray[np.float64]
 
+LANES = 32 if HAS_AVX512 else 16
+"""Teachers per vector. Four registers' worth hide the latency of each operation, with few spills.
+
+No operation mixes lanes, so no result depends on this number or on the other teachers.
+"""
 C = 2 / math.pi
 NEGLIGIBLE = 200.0
 """Below u = e^(−NEGLIGIBLE), θ = √(2u) and a layer's map are power laws to every digit."""
@@ -100,6 +105,12 @@ def point_at(teachers: Teachers, x: Lanes) -> Point:
     shown = minimum(x, NEGLIGIBLE)
     gap, y = decay(shown)
     return point_at_gap(teachers, gap, y, x - shown)
+
+
+@inlined
+def point_at_root(teachers: Teachers, v: Lanes) -> Point:
+    """The point with 1 − y = v²."""
+    return point_at_gap(teachers, v * v, 1 - v * v, full(LANES, 0.0))
 
 
 @inlined

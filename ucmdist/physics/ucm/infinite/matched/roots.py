@@ -20,14 +20,15 @@ from ucmdist.physics.simd import (
     where,
 )
 from ucmdist.physics.ucm.infinite.matched.branch import (
+    LANES,
     NEGLIGIBLE,
     Point,
     Teachers,
     entropy_loss,
     point_at,
     point_at_gap,
+    point_at_root,
 )
-from ucmdist.physics.ucm.infinite.matched.series import LANES
 
 _MOST_STEPS = 100
 _LAST_STEP = 1e-8
@@ -77,7 +78,7 @@ def spinodal(teachers: Teachers) -> State:
     previous, previous_excess = high, full(LANES, 1.0)
     searching = v > 0
     for _ in range(_MOST_STEPS):
-        point = point_at_gap(teachers, v * v, 1 - v * v, full(LANES, 0.0))
+        point = point_at_root(teachers, v)
         if not bits_of(searching):
             break
         excess = -point.y * point.load_slope

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ucmdist.modelling.numba_internals import load_without_compiler
 from ucmdist.physics.simd import Lanes, full, inlined, lean_kernel, load, store, where
 from ucmdist.physics.ucm.infinite.matched.branch import (
+    LANES,
     ROWS_PER_LAYER,
     Table,
     describe,
@@ -21,7 +22,6 @@ from ucmdist.physics.ucm.infinite.matched.roots import (
     spinodal,
     transition,
 )
-from ucmdist.physics.ucm.infinite.matched.series import LANES
 
 Rows = NDArray[np.int64]
 
