@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @xr.register_dataset_accessor("ucm")
 class Analysis:
-    """The analysis of a sweep. Samples are averaged first, as by `mean`. See docs/analysis.md.
+    """The analysis of a sweep. Samples are averaged first, as by `mean`.
 
     Args:
         ds: A store, or any part of one: lazy or loaded.
@@ -270,7 +270,8 @@ class Analysis:
 
         Args:
             var: The output. By default the model's default output, or its only one.
-            x: The axis along the bottom. Axes that are not named make panels.
+            x: The axis along the bottom. Axes that are not named make panels, and a column of
+                the cases can stand in for `case`.
             y: A second axis, for a heat map or contours.
             hue: The axis whose values each get a line.
             at: The values at which to draw contours.

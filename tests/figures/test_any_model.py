@@ -26,6 +26,18 @@ def test_lines_show_means_with_standard_errors():
         np.testing.assert_allclose(error, samples.std(axis=1, ddof=1) / np.sqrt(8))
 
 
+def test_a_column_of_the_cases_stands_in_for_their_axis(run):
+    cases = [{"L": 2, "zeta_1": one, "zeta_2": two} for one, two in [(2, 1), (0, 3), (0.5, 1)]]
+    ds = run({"model": "ucm.critical", "cases": cases})
+    figure = ds.ucm.plot("eps_c", x="zeta_1")
+    ((x, y, _),) = error_bars(figure.axes[0])
+    assert x.tolist() == [0, 0.5, 2] and y.tolist() == ds.eps_c.values[[1, 2, 0]].tolist()
+    assert any("$L$ = 2" in text for text in texts(figure))
+    assert r"$\zeta_{1}$ = 0.5" in texts(ds.ucm.plot("eps_c", hue="zeta_1"))
+    with pytest.raises(InputError, match="Several cases have the same zeta_2"):
+        ds.ucm.plot("eps_c", x="zeta_2")
+
+
 def test_a_heat_map_has_each_value_in_its_cell_and_a_map_of_errors():
     a, b = np.arange(4.0), np.geomspace(1, 1e4, 5)
     z = a[:, None] + np.log10(b)

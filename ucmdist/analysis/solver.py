@@ -86,6 +86,11 @@ def unused(ds: xr.Dataset, model: Model | None = None) -> dict[str, xr.Variable]
     return masks
 
 
+def unused_everywhere(ds: xr.Dataset) -> list[str]:
+    """The parameters that have no effect at any point."""
+    return [name for name, mask in unused(ds).items() if mask.all()]
+
+
 def blanked(points: xr.Dataset, model: Model | None = None) -> xr.Dataset:
     """A list of points with NaN, 0 or "" for each parameter that has no effect."""
     columns = {}

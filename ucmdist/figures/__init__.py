@@ -10,7 +10,7 @@ from ucmdist.errors import InputError
 from ucmdist.figures import generic
 from ucmdist.figures.canvas import Plate, Sheet
 from ucmdist.figures.catalogue import plates
-from ucmdist.figures.view import NothingToDraw, is_continuous
+from ucmdist.figures.view import NothingToDraw, along_column, is_continuous
 
 __all__ = ["NothingToDraw", "Plate", "Sheet", "plates", "plot"]
 
@@ -31,7 +31,7 @@ def plot(
     Args:
         ds: A store, a part of one, or a result of `contours`.
         var: The output. By default the model's default output, or its only one.
-        x: The axis along the bottom.
+        x: The axis along the bottom. A column of the cases can stand in for `case`.
         y: A second axis, for a heat map or contours.
         hue: The axis whose values each get a line.
         at: The values at which to draw contours.
@@ -49,6 +49,7 @@ def plot(
         raise NothingToDraw("No finished point has a value to draw.")
     var = choose_output(ds, var)
     for dim in named:
+        ds = along_column(ds, dim)
         check_axis(ds[var], dim)
     if len(set(named)) < len(named) or "sample" in named:
         raise InputError("x, y and hue must be different axes; samples are always averaged.")

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.mathtext import MathTextParser
 
-from ucmdist.analysis.declarations import model_of
-from ucmdist.analysis.solver import unused
+from ucmdist.analysis.declarations import layout, model_of
+from ucmdist.analysis.solver import unused_everywhere
 from ucmdist.sweep.values import shown
 
 _LONGEST = 40
@@ -72,7 +72,7 @@ def _drawn(value: Any) -> str:
 
 
 def _in_effect(point: xr.Dataset, names: Iterable[str]) -> list[str]:
-    idle = {name for name, mask in unused(point).items() if mask.all()}
+    idle = unused_everywhere(point)
     return [name for name in names if name not in idle]
 
 
@@ -96,14 +96,20 @@ def letters(text: str) -> int:
     return max(map(len, re.sub(r"\\[a-z]+", "x", re.sub(r"[${}_^]", "", text)).split("\n")))
 
 
-def columns(ds: xr.Dataset, dim: str) -> list[str]:
-    """The coordinates that tell the places along `dim` apart: itself, or the columns of cases."""
-    varying = [
+def varying_columns(ds: xr.Dataset, dim: str) -> list[str]:
+    """The further coordinates along `dim` that have several values."""
+    return [
         str(name)
         for name, each in ds.coords.items()
         if name != dim and each.dims == (dim,) and len(set(map(str, each.values))) > 1
     ]
-    return varying or [dim] * (dim in ds.coords)
+
+
+def columns(ds: xr.Dataset, dim: str) -> list[str]:
+    """The coordinates that tell the places along `dim` apart: itself, or the columns of cases."""
+    if dim in (*layout(ds, "cases"), *layout(ds, "labels")):  # It stands in for `case`.
+        return [dim]
+    return varying_columns(ds, dim) or [dim] * (dim in ds.coords)
 
 
 def places(ds: xr.Dataset, dim: str, *, named: bool = True) -> list[str]:

@@ -99,6 +99,22 @@ def first_of(wanted: Iterable[str], present: Iterable[str]) -> str | None:
     return next((name for name in wanted if name in known), None)
 
 
+def along_column(ds: xr.Dataset, name: str) -> xr.Dataset:
+    """The sweep with `name` as the axis of its cases, if that is one of their columns."""
+    if name in ds.dims or name not in ds.coords or ds[name].dims != ("case",):
+        return ds
+    if len(set(map(str, ds[name].values))) < ds.sizes["case"]:
+        raise InputError(f"Several cases have the same {name}. Select some, or plot over 'case'.")
+    return _with_shared_columns_fixed(ds.swap_dims(case=name).drop_vars("case"), name)
+
+
+def _with_shared_columns_fixed(ds: xr.Dataset, dim: str = "case") -> xr.Dataset:
+    """A column that all these cases share is as good as a fixed parameter."""
+    varying = [dim, *labels.varying_columns(ds, dim)]
+    shared = [name for name, each in ds.coords.items() if dim in each.dims and name not in varying]
+    return ds.assign_coords({name: ds[name].variable[0] for name in shared})
+
+
 def look(
     ds: xr.Dataset,
     names: Sequence[str],
@@ -133,10 +149,8 @@ def look(
         notes.append(f"{dim}: {ds.sizes[dim]:,} of {size:,} values shown.")
     single = [dim for dim in ds.dims if ds.sizes[dim] == 1 and dim not in (x, y, hue, "sample")]
     ds = ds.squeeze(single).compute()
-    if "case" in ds.dims:  # A column that all these cases share is as good as fixed.
-        varying = ["case", *labels.columns(ds, "case")]
-        shared = [n for n, each in ds.coords.items() if "case" in each.dims and n not in varying]
-        ds = ds.assign_coords({name: ds[name].variable[0] for name in shared})
+    if "case" in ds.dims:
+        ds = _with_shared_columns_fixed(ds)
     ds = ds.sortby([dim for dim in (x, y) if dim in ds.coords and is_continuous(ds[dim])])
     for name in ds.data_vars.keys() - {"status"}:
         ds[name] = ds[name].astype(float).where(abs(ds[name]) < _LARGEST)
