@@ -201,10 +201,18 @@ def test_a_noisy_family_is_fed_back_and_judged(run, folder):
 def test_a_family_that_was_fed_back_has_the_spread_that_it_had(store, run):
     command("classes --at 20 --out f.csv --spread before.csv", store)
     run({"model": "ucm.critical", "cases": "f.csv"})
-    assert "Classes: 2" in command("classes --spread after.csv", "store.zarr")
+    said = command("classes --spread after.csv", "store.zarr")
+    assert "Family with contour = 20, level = 0, student = matched;" in said
+    assert "Classes" not in said
+    assert "Classes: 2" in command("classes --tolerance 0.01", "store.zarr")
     before, after = pd.read_csv("before.csv"), pd.read_csv("after.csv")
     columns = ["level", "members", "eps_c_spread", "curve_gap"]
     pd.testing.assert_frame_equal(after[columns], before[columns])
+
+
+def test_a_contour_over_one_axis_is_called_points(store, folder):
+    said = command("contours --at 20 --over zeta_2 --out c.csv", store)
+    assert f"(points: {len(pd.read_csv('c.csv'))}, refined" in said
 
 
 def test_text_that_has_no_effect_is_blank_in_a_contour(run):

@@ -45,7 +45,8 @@ def contours(
     found.ucm.export(out)
     curves = len(set(zip(found["contour"].values, found["branch"].values, strict=True)))
     how = "refined by the solver" if found.attrs["refined"] else "interpolated"
-    typer.echo(f"Wrote {out} (curves: {curves}, vertices: {found.sizes['vertex']}, {how}).")
+    what = "points" if len(found.attrs["over"]) == 1 else f"curves: {curves}, vertices"
+    typer.echo(f"Wrote {out} ({what}: {found.sizes['vertex']}, {how}).")
     _note_jumps(found)
 
 
@@ -92,7 +93,8 @@ def classes(
 ) -> None:
     """Sort the points into classes that learn alike, or find the family of one.
 
-    If the store's cases came from contours, also say whether each is still one family.
+    If the store's cases came from contours, say whether each is still one family. The classes
+    then follow only with an option that concerns them, such as --out or --tolerance.
     """
     outputs = _names(by)
     chosen = None if levels is None else _levels(levels)
@@ -105,7 +107,7 @@ def classes(
         allowed = _tolerance(tolerance or "0.01", outputs)
         with _opened(store, *targets) as ds:
             fed_back = _show_fed_back(ds, outputs, spread)
-            if fed_back and not (outputs or out or labels or _has_default_output(ds)):
+            if fed_back and not (out or labels or tolerance or absolute or levels):
                 return
             found = ds.ucm.classes(outputs, allowed, levels=chosen, absolute=absolute)
             _note_missing_means(ds, found.attrs["by"])
@@ -167,15 +169,10 @@ def _note_jumps(found: xr.Dataset) -> None:
         typer.echo(f"Note: {sentence} The column `jump` marks those vertices.", err=True)
 
 
-def _has_default_output(ds: xr.Dataset) -> bool:
-    from ucmdist.analysis.declarations import measured_outputs, roles_of
-
-    return roles_of(ds).default_output in ds or len(measured_outputs(ds)) == 1
-
-
 def _show_fed_back(ds: xr.Dataset, outputs: list[str] | None, spread: Path | None) -> bool:
     """Show how the families spread, if the cases came from contours. Says whether they did."""
     from ucmdist.analysis.declarations import choose_output, measured_outputs
+    from ucmdist.analysis.solver import unused_everywhere
     from ucmdist.analysis.spread import is_fed_back
 
     if not is_fed_back(ds):
@@ -184,7 +181,7 @@ def _show_fed_back(ds: xr.Dataset, outputs: list[str] | None, spread: Path | Non
         return False
     names = [choose_output(ds, name) for name in outputs or measured_outputs(ds)]
     spreads = ds.ucm.spread()
-    show_spreads(spreads, names, "contour")
+    show_spreads(spreads.drop_vars(unused_everywhere(ds), errors="ignore"), names, "contour")
     _note_missing_means(ds, names)
     _write(spreads, spread)
     return True
