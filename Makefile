@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses=3 --dist=worksteal
 
-.PHONY: demo test test-slow test-site lint reproduce
+.PHONY: demo test test-slow test-site lint docs reproduce
 
 demo: $(VENV)/.has-ucmdist
 	$(BIN)/ucmdist run sweeps/iso_contours.toml
@@ -29,6 +29,12 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.has-docs
+	mkdir -p build
+	$(BIN)/typer ucmdist.cli utils docs --name ucmdist --output build/commands.md
+	$(BIN)/zensical build --clean --strict
+	@echo "Open build/site/index.html"
 
 $(VENV)/.has-ucmdist: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or newer. Try: make PYTHON=python3.12")'

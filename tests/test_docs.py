@@ -1,19 +1,40 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere, and its reference is whole."""
 
+import dataclasses
+import inspect
+import math
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
+import ucmdist
 from tests.tools import ROOT
+from ucmdist import figures, report, store
+from ucmdist.accessor import Analysis
 from ucmdist.examples import copy_examples
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\S+\.(?:toml|py))\n")
+NUMBER = re.compile(r"\d[\d.]*(e[-+]\d+)?")
+REFERENCE = ROOT / "docs" / "api.md"
+EXPORTED = dict.fromkeys(
+    each
+    for package in (ucmdist, figures, report, store)
+    for name in package.__all__
+    if callable(each := getattr(package, name))
+)
+METHODS = [
+    each
+    for owner in (Analysis, ucmdist.Checkpoint, ucmdist.Sheet)
+    for name, each in vars(owner).items()
+    if inspect.isfunction(each) and not name.startswith("_")
+]
 
 
 def script_of(page):
@@ -29,20 +50,46 @@ def script_of(page):
     return "\n".join(steps) if len(steps) > 1 else None
 
 
+def run_examples(page):
+    """Run them in the working folder, and return what they print."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = [sys.executable, "-c", script_of(page)]
+    done = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 @pytest.mark.parametrize(
     "page",
     [
         pytest.param(page, id=page.stem, marks=() if page.stem == "README" else pytest.mark.slow)
         for page in PAGES
-        if script_of(page)
+        if script_of(page) and not page.stem.startswith("tutorial")
     ],
 )
 def test_the_examples_run(page, folder):
     copy_examples(folder)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    command = [sys.executable, "-c", script_of(page)]
-    done = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_examples(page)
+
+
+def wording(text):
+    return {" ".join(NUMBER.sub("#", line).split()) for line in text.splitlines()}
+
+
+def take_tutorial(name):
+    """Like `run_examples`. Apart from the numbers, it must print what its `text` blocks show."""
+    page = ROOT / "docs" / name
+    printed = run_examples(page)
+    for language, shown in BLOCK.findall(page.read_text()):
+        assert language != "text" or wording(shown) <= wording(printed), printed
+    return printed
+
+
+@pytest.mark.slow
+def test_the_tutorials_binder_crossing_is_onsagers_temperature(folder):
+    printed = take_tutorial("tutorial-own-model.md")
+    found, error = map(float, re.search(r"T_c = (\S+) ± (\S+)", printed).groups())
+    assert abs(found - 2 / math.log(1 + math.sqrt(2))) < 3 * error < 0.01
 
 
 def anchors(page):
@@ -58,5 +105,20 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(linked), anchor
 
 
-def test_the_readme_lists_every_page():
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
+@pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.stem)
+def test_the_readme_and_the_site_list_the_page(page):
+    assert f"(docs/{page.name})" in PAGES[0].read_text() or page.stem == "index"
+    assert f" {page.name}\n" in (ROOT / "mkdocs.yml").read_text()
+
+
+def test_the_reference_has_every_public_name():
+    listed = {resolve_name(name) for name in re.findall(r"::: (\S+)", REFERENCE.read_text())}
+    assert listed == set(EXPORTED)
+
+
+@pytest.mark.parametrize("public", [*EXPORTED, *METHODS], ids=lambda each: each.__qualname__)
+def test_every_argument_is_documented(public):
+    assert public.__doc__
+    if inspect.isfunction(public) or dataclasses.is_dataclass(public):
+        documented = re.findall(r"^    \**(\w+):", inspect.getdoc(public), re.MULTILINE)
+        assert set(inspect.signature(public).parameters) - {"self"} <= set(documented)
