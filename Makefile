@@ -34,7 +34,7 @@ docs: $(VENV)/.has-docs
 	mkdir -p build
 	$(BIN)/typer ucmdist.cli utils docs --name ucmdist --output build/commands.md
 	$(BIN)/zensical build --clean --strict
-	@echo "Open build/site/index.html"
+	@echo "Open build/site/index.html. To search it too, run $(BIN)/zensical serve"
 
 $(VENV)/.has-ucmdist: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or newer. Try: make PYTHON=python3.12")'

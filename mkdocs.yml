@@ -66,3 +66,4 @@ plugins:
             show_root_heading: true
             show_source: false
             docstring_section_style: list
+            docstring_options: { returns_multiple_items: false, returns_named_value: false }

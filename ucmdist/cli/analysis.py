@@ -16,7 +16,9 @@ from ucmdist.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-Store = Annotated[Path, typer.Argument(help="A store, or the .nc file that export made of it.")]
+Store = Annotated[
+    Path, typer.Argument(metavar="STORE", help="A store, or the .nc file that export made of it.")
+]
 Out = Annotated[Path, typer.Option(help="The file to write: .csv or .nc.")]
 Over = Annotated[
     str | None, typer.Option(help="The axes, such as zeta_1,zeta_2.", show_default="the first two")

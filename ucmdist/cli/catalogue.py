@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 def models(
     name: Annotated[
-        str | None, typer.Argument(help="An installed model, or file.py:function.")
+        str | None,
+        typer.Argument(metavar="[NAME]", help="An installed model, or file.py:function."),
     ] = None,
 ) -> None:
     """List the installed models, or describe one model."""
@@ -53,7 +54,7 @@ def _parameter_text(parameter: "Parameter") -> str:
     return f"{parameter.description} ({'; '.join(filter(None, facts))})".removesuffix(" ()").strip()
 
 
-def examples(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def examples(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder.")]) -> None:
     """Copy the shipped sweeps and cluster profiles into a folder."""
     from ucmdist.examples import copy_examples
 

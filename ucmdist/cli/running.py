@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 SweepFile = Annotated[Path, typer.Argument(metavar="SWEEP", help="A sweep file.")]
 Out = Annotated[
-    Path | None, typer.Option(metavar="STORE", help="The store. Default: results/<sweep>.zarr.")
+    Path | None, typer.Option(metavar="STORE", help="The store. Default: results/SWEEP.zarr.")
 ]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Compute failed points again.")]
 Redo = Annotated[
@@ -122,7 +122,9 @@ def submit(
         print(f"To follow it: ucmdist status {shlex.quote(str(out))} --watch")
 
 
-def check(profile: Annotated[Path, typer.Argument(help="A cluster profile.")]) -> None:
+def check(
+    profile: Annotated[Path, typer.Argument(metavar="PROFILE", help="A cluster profile.")],
+) -> None:
     """Try a cluster profile with `run --cluster` and with `submit`, and say which of them work."""
     from ucmdist.cluster.slurm.profile import read_profile
     from ucmdist.cluster.slurm.trial import trials
