@@ -1,0 +1,1 @@
+"""Approximate message passing for the matched student of one large instance."""

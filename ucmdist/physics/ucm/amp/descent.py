@@ -1,0 +1,87 @@
+"""From an informed or an uninformed start to the fixed point that it leads to."""
+
+import math
+
+import numpy as np
+from numpy import float32
+
+from ucmdist.physics.ucm.amp.branch import Branch
+from ucmdist.physics.ucm.amp.iteration import Iteration, Messages
+from ucmdist.physics.ucm.gibbs.instance import Instance, draw_weights
+from ucmdist.physics.ucm.gibbs.patterns import Singles
+from ucmdist.physics.ucm.tree import Teacher
+
+_INFORMED = 0.999
+"""The share x that an informed start claims: above that of any state near its spinodal."""
+_SEED = 1e-3
+"""The share that random weights claim. More would be false confidence, since they overlap with the
+teacher only by chance."""
+_PATIENCE = 400
+"""The steps in which that share must grow to a learned one. A gain of 2% a step is enough."""
+_ATTEMPTS = 8
+
+
+def informed(branch: Branch, target: Singles) -> Messages:
+    """Nearly all of the teacher's weights `target` that the branch can know."""
+    return _claiming(branch, target, _INFORMED)
+
+
+def from_teacher(teacher: Teacher, instance: Instance, target: Singles) -> tuple[Iteration, int]:
+    """The most specialised state that exists, and the steps that it took."""
+    branch = Branch(teacher, 0)
+    return _descend(teacher, Iteration(branch, instance, informed(branch, target)), patience=0)
+
+
+def from_ignorance(teacher: Teacher, instance: Instance, seed: int) -> tuple[Iteration, int]:
+    """The state that grows from the plateau and a trace of random weights, and its steps.
+
+    The plateau is found first: while it is far off, the noise would grow as fast as any signal. An
+    attempt that gets lost adds its own weights to the next trace, since they are partly right.
+    """
+    top, branch = Branch(teacher, teacher.depth), Branch(teacher, 0)
+    rng = np.random.default_rng(seed)
+    trace = draw_weights(rng, teacher, instance.inputs, exact=False)
+    run = plateau = Iteration(top, instance, _claiming(top, trace, 0))
+    plateau.run()
+    found, width, total = plateau.messages, teacher.width, plateau.count
+    for _ in range(_ATTEMPTS):
+        start = _claiming(branch, trace - top.reduced(trace), _SEED)
+        start.weights = start.lagging = start.weights + found.weights
+        start.precisions[-1] = found.precisions[0] / width
+        start.variances[-1] = found.variances[0] * width
+        start.scores = [np.broadcast_to(g / width, (width, g.shape[1])) for g in found.scores]
+        run, count = _descend(teacher, Iteration(branch, instance, start), _PATIENCE)
+        total += count
+        if not run.lost:
+            break
+        trace = draw_weights(rng, teacher, instance.inputs, exact=False)
+        trace += np.repeat(run.messages.weights, run.branch.block, axis=0)
+    return run, total
+
+
+def _descend(teacher: Teacher, run: Iteration, patience: int) -> tuple[Iteration, int]:
+    """A state that has not learned its lowest eigenspace goes on without it, on the next branch."""
+    run.run(patience)
+    if run.lost or not run.collapsed:
+        return run, run.count
+    branch, now = Branch(teacher, run.branch.levels[1]), run.messages
+    size = branch.block // run.branch.block
+
+    def sums(rows: Singles) -> Singles:
+        return rows.reshape(-1, size, rows.shape[1]).sum(axis=1)
+
+    start = Messages(
+        weights=sums(now.weights) / float32(size),
+        lagging=sums(now.lagging) / float32(size),
+        precisions=now.precisions[1:] * size,
+        variances=now.variances[1:] / size,
+        scores=[sums(each) for each in now.scores],
+    )
+    last, count = _descend(teacher, Iteration(branch, run.instance, start), patience)
+    return last, run.count + count
+
+
+def _claiming(branch: Branch, weights: Singles, share: float) -> Messages:
+    estimate = branch.reduced(weights) * float32(math.sqrt(share))
+    variances = (1 - share) * branch.eigenvalues
+    return Messages(estimate, estimate, share / variances, variances)

@@ -1,0 +1,147 @@
+"""The models `ucm.amp` and `ucm.amp_critical`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ucmdist.modelling import Output, Parameter, model
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
+from ucmdist.physics.steps import resumable
+from ucmdist.physics.ucm.amp import resources
+from ucmdist.physics.ucm.amp.descent import from_ignorance, from_teacher
+from ucmdist.physics.ucm.amp.examples import Examples
+from ucmdist.physics.ucm.amp.iteration import LEARNED
+from ucmdist.physics.ucm.amp.measure import errors, overlaps
+from ucmdist.physics.ucm.amp.search import Search
+from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
+from ucmdist.physics.ucm.gibbs.models import INPUTS
+from ucmdist.physics.ucm.gibbs.resources import pose
+from ucmdist.physics.ucm.parameters import ALPHA_HAT, BRANCHING, DEPTH, LAYER, LEVEL, ZETA
+
+START = Parameter(
+    "start",
+    str,
+    default="informed",
+    description="informed: at the teacher; uninformed: from the examples alone",
+    choices=("informed", "uninformed"),
+)
+_DIAGNOSTICS = (
+    Output("converged", "1 if every iteration reached a fixed point", role="flag"),
+    Output("iterations", "passes over the examples"),
+)
+
+
+@model(
+    name="ucm.amp",
+    parameters=[DEPTH, BRANCHING, ZETA, LEVEL, ALPHA_HAT, INPUTS, START],
+    outputs=[
+        Output("eps_g", "generalisation error of a student from the posterior", r"$\varepsilon_g$"),
+        Output("eps_bayes", "that of the posterior's majority vote", r"$\varepsilon_B$"),
+        Output("free_energy", "Bethe free energy per input component", "$f$"),
+        Output("r", "scaled overlap of student and teacher, aligned", "$r$", [LAYER]),
+        Output("q", "scaled overlap of two students", "$q$", [LAYER]),
+        Output("x", "learned share of the teacher's eigenspace", "$x$", [LAYER]),
+        Output("specialised", "1 if it has learned `level`"),
+        *_DIAGNOSTICS,
+    ],
+    disorder=["L", "branching", "zeta", "level", "alpha_hat", "N"],
+    cost=resources.cost,
+    memory=resources.memory,
+    default_axes=["zeta"],
+    figures="ucmdist.physics.ucm.amp.figures:STATE",
+)
+def amp(
+    L: int,
+    branching: Sequence[int],
+    zeta: Sequence[float],
+    level: int,
+    alpha_hat: float,
+    N: int,
+    start: str,
+    *,
+    disorder: np.random.Generator,
+    rng: np.random.Generator,
+    checkpoint: Checkpoint,
+) -> dict[str, Any]:
+    """The state that message passing reaches on one instance of a matched student with N inputs."""
+    teacher, examples = pose(branching, zeta, level, alpha_hat, N)
+    target = draw_weights(disorder, teacher, N, exact=True)
+    instance = draw_instance(disorder, target, N, examples, teacher)
+    seed = int(rng.integers(2**63))
+    with resumable(checkpoint):
+        if start == "informed":
+            run, count = from_teacher(teacher, instance, target)
+        else:
+            run, count = from_ignorance(teacher, instance, seed)
+        diagnostics = {"converged": run.converged, "iterations": count}
+        if not run.converged:
+            blank = np.full(L + 1, np.nan)
+            return {n: blank if o.dims else math.nan for n, o in amp.outputs.items()} | diagnostics
+        ((eps_g, eps_bayes),) = errors([run], teacher, target, rng)
+    shares = np.where(teacher.multiplicities > 0, 0, np.nan)
+    shares[run.branch.levels] = run.shares
+    estimate = np.repeat(run.messages.weights, run.branch.block, axis=0)
+    return diagnostics | {
+        "eps_g": eps_g,
+        "eps_bayes": eps_bayes,
+        "free_energy": -run.entropies().free / N,
+        "r": overlaps(estimate, target, N, teacher),
+        "q": overlaps(estimate, estimate, N, teacher),
+        "x": shares,
+        "specialised": np.heaviside(shares[level] - LEARNED, 0),
+    }
+
+
+@model(
+    name="ucm.amp_critical",
+    parameters=[DEPTH, BRANCHING, ZETA, LEVEL, INPUTS],
+    outputs=[
+        Output("alpha_hat_c", "load at which the specialised state takes over", r"$\hat\alpha_c$"),
+        Output("eps_plateau", "generalisation error just before the drop", r"$\varepsilon_p$"),
+        Output("eps_c", "generalisation error just after the drop", r"$\varepsilon_c$"),
+        Output("branch_before", "stable branch just before the drop", role="label"),
+        Output("branch_after", "stable branch just after the drop", role="label"),
+        *_DIAGNOSTICS,
+    ],
+    disorder=["L", "branching", "N"],
+    cost=resources.search_cost,
+    memory=resources.search_memory,
+    default_output="alpha_hat_c",
+    default_axes=["zeta"],
+    figures="ucmdist.physics.ucm.amp.figures:CRITICAL",
+)
+def amp_critical(
+    L: int,
+    branching: Sequence[int],
+    zeta: Sequence[float],
+    level: int,
+    N: int,
+    *,
+    disorder: np.random.Generator,
+    rng: np.random.Generator,
+    checkpoint: Checkpoint,
+) -> dict[str, Any]:
+    """The load at which one instance with N inputs specialises at `level`, by message passing."""
+    teacher, guess = resources.pose_search(branching, zeta, level, N)
+    nothing = dict.fromkeys(amp_critical.outputs, math.nan)
+    if not guess:
+        return nothing | {"converged": True, "iterations": 0}
+    target = draw_weights(disorder, teacher, N, exact=True)
+    examples = Examples(int(disorder.integers(2**63)), teacher, target, N)
+    search = Search(teacher, target, level, examples, guess)
+    with resumable(checkpoint):
+        crossing = search.run()
+        diagnostics = {"converged": crossing is not None, "iterations": search.iterations}
+        if crossing is None:
+            return nothing | diagnostics
+        before, after = search.states_at_crossing()
+        eps_plateau, eps_c = errors([before, after], teacher, target, rng)[:, 0]
+    return diagnostics | {
+        "alpha_hat_c": crossing / N / teacher.load(1.0, level),
+        "eps_plateau": eps_plateau,
+        "eps_c": eps_c,
+        "branch_before": before.branch.index,
+        "branch_after": after.branch.index,
+    }

@@ -1,0 +1,98 @@
+"""The time and the memory that a point is expected to need. See benchmarks/amp.py."""
+
+import math
+from collections.abc import Sequence
+
+from ucmdist.modelling import Invalid
+from ucmdist.physics.ucm.amp.iteration import CHUNK
+from ucmdist.physics.ucm.gibbs.patterns import word_masks
+from ucmdist.physics.ucm.gibbs.resources import pose
+from ucmdist.physics.ucm.tree import Teacher
+
+_PLAIN_CRITICAL_LOAD = 6.0
+"""α̂_c lies between 3.8 and 7.7 for independent units in one layer."""
+_ITERATIONS = {"informed": 60, "uninformed": 150}
+_ITERATIONS_OF_A_SEARCH = 300
+_TEST_PASSES, _FEWEST_TESTS = 6, 65536
+"""Drawing and scoring a test costs about as much as so many passes over an example."""
+_HEADROOM = 3
+"""A search seldom needs more than so many times the examples of its first guess."""
+
+
+def first_guess(teacher: Teacher, level: int) -> float:
+    """A rough α̂_c. It grows with the eigenvalues that drown that of `level`, and with the level."""
+    eigenvalues = teacher.eigenvalues[teacher.multiplicities > 0]
+    if level >= teacher.depth or teacher.branching[level] == 1:
+        return 0.0
+    drowning = math.sqrt(eigenvalues.max() / teacher.eigenvalues[level])
+    return (
+        _PLAIN_CRITICAL_LOAD * drowning * math.prod(1 + (k > 1) for k in teacher.branching[:level])
+    )
+
+
+def _seconds(teacher: Teacher, inputs: int, examples: int, iterations: int) -> float:
+    """The two products, then the votes of the units and the majorities at each node of the grid."""
+    nanoseconds = 0.14 * inputs * math.ceil(teacher.width / 8)
+    nodes = 1 + 12 * math.sqrt(sum(children > 1 for children in teacher.branching))
+    nanoseconds += (
+        nodes * teacher.width * (1.2 + 0.06 * max(teacher.branching)) * teacher.depth**0.5
+    )
+    passes = iterations * examples + _TEST_PASSES * max(examples, _FEWEST_TESTS)
+    return 1e-4 * iterations + 1e-9 * nanoseconds * passes
+
+
+def _bytes(teacher: Teacher, inputs: int, examples: int, copies: int) -> float:
+    """The bits of the patterns, `copies` of the scores, and a few chunks and estimates."""
+    words, width = len(word_masks(inputs)), teacher.width
+    fixed = CHUNK * (3 * words + 8 * width + 16) + 24 * width * inputs + 300 * width**2
+    return 4e6 + 4 * (examples * (words + copies * width) + fixed)
+
+
+def cost(
+    branching: Sequence[int],
+    zeta: Sequence[float],
+    level: int,
+    alpha_hat: float,
+    N: int,
+    start: str,
+) -> float:
+    try:
+        teacher, examples = pose(branching, zeta, level, alpha_hat, N)
+    except Invalid:
+        return 1e-4
+    return _seconds(teacher, N, examples, _ITERATIONS[start])
+
+
+def memory(
+    branching: Sequence[int], zeta: Sequence[float], level: int, alpha_hat: float, N: int
+) -> float:
+    try:
+        teacher, examples = pose(branching, zeta, level, alpha_hat, N)
+    except Invalid:
+        return 0
+    return _bytes(teacher, N, examples, copies=1)
+
+
+def pose_search(
+    branching: Sequence[int], zeta: Sequence[float], level: int, N: int
+) -> tuple[Teacher, int]:
+    """The teacher and the first number of examples to try, or 0 without a transition."""
+    teacher, _ = pose(branching, zeta, level, 0, N)
+    return pose(branching, zeta, level, first_guess(teacher, level), N)
+
+
+def search_cost(branching: Sequence[int], zeta: Sequence[float], level: int, N: int) -> float:
+    try:
+        teacher, examples = pose_search(branching, zeta, level, N)
+    except Invalid:
+        return 1e-4
+    return _seconds(teacher, N, examples, _ITERATIONS_OF_A_SEARCH) if examples else 1e-4
+
+
+def search_memory(branching: Sequence[int], zeta: Sequence[float], level: int, N: int) -> float:
+    try:
+        teacher, examples = pose_search(branching, zeta, level, N)
+    except Invalid:
+        return 0
+    # Two loads, each with all branches, whose units are at most 1 + 1/3 + 1/9 + … of the teacher's.
+    return _bytes(teacher, N, _HEADROOM * examples, copies=3)
