@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def models(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[NAME]", help="An installed model, or file.py:function."),
+        typer.Argument(metavar="NAME", help="An installed model, or file.py:function."),
     ] = None,
 ) -> None:
     """List the installed models, or describe one model."""

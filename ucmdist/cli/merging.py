@@ -8,7 +8,7 @@ import typer
 
 
 def merge(
-    stores: Annotated[list[Path], typer.Argument(metavar="STORE...", help="Two or more stores.")],
+    stores: Annotated[list[Path], typer.Argument(metavar="STORE", help="Two or more stores.")],
     out: Annotated[Path, typer.Option(metavar="STORE", help="The new store.")],
 ) -> None:
     """Join stores of one model, source and seed into a new one."""

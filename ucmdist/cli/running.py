@@ -146,7 +146,7 @@ def check(
 def replay(
     sweep: SweepFile,
     settings: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="Changes to the point.")
+        list[str] | None, typer.Argument(metavar="NAME=VALUE", help="Changes to the point.")
     ] = None,
     out: Out = None,
     pdb: Annotated[bool, typer.Option("--pdb", help="Debug an exception where it arose.")] = False,
