@@ -1,13 +1,21 @@
 """Where compiled code is kept between runs."""
 
+import fcntl
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
 CACHE_VARIABLE = "UCMDIST_CACHE"
+_PATIENCE = 120.0
+"""Longer than any kernel takes to compile. The process that is at it may have been suspended."""
+_POLL_SECONDS = 0.05
+_is_nested = ContextVar("is_nested", default=False)
 
 
 def cache_folder(key: str) -> Path | None:
@@ -22,6 +30,35 @@ def cache_folder(key: str) -> Path | None:
     except OSError:
         return None
     return root / key if os.access(root / key, os.W_OK) else None
+
+
+@contextmanager
+def compiling_once(note: Path) -> Iterator[None]:
+    """One process compiles in this block, and then says so in `note`. The others wait for that.
+
+    The kernels that it calls take no further lock, so no two processes wait for each other.
+    """
+    with ExitStack() as stack:
+        with suppress(OSError):  # Not every file system has locks.
+            file = stack.enter_context(note.open("ab", buffering=0))
+            if not file.tell() and not _is_nested.get():
+                _lock_or_wait(file)
+        stack.callback(_is_nested.reset, _is_nested.set(True))
+        yield
+    with suppress(OSError):
+        if not note.stat().st_size:
+            note.write_text("compiled")
+
+
+def _lock_or_wait(file: BinaryIO) -> None:
+    """Those that have waited share the lock, and so read the cache side by side."""
+    kind, give_up = fcntl.LOCK_EX, time.monotonic() + _PATIENCE
+    while time.monotonic() < give_up:
+        with suppress(BlockingIOError):
+            fcntl.flock(file, kind | fcntl.LOCK_NB)
+            return
+        kind = fcntl.LOCK_SH
+        time.sleep(_POLL_SECONDS)
 
 
 @contextmanager

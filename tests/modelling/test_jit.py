@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -51,6 +52,12 @@ def test_a_packages_kernel_is_cached_until_something_that_it_uses_changes(folder
     ]:
         (folder / name).write_text(FILES[name].replace(old, new))
         assert call() == (expected, False)
+
+
+def test_of_several_processes_one_compiles(call):
+    with ThreadPoolExecutor(3) as pool:
+        found = sorted(pool.map(lambda _: call(), range(3)))
+    assert found == [(112, False), (112, True), (112, True)]
 
 
 def test_a_kernel_without_a_file_is_compiled_afresh():

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import pytest
 
-from ucmdist.modelling.numba_internals import runtime
+from ucmdist.modelling.numba_internals import compiler_lock, on_compiling, runtime
 
 
 def test_the_runtime_can_be_switched_off():
@@ -20,6 +20,14 @@ def test_the_runtime_can_be_switched_off():
     assert numba.njit(**runtime(True))(allocate)() == 0
     with pytest.raises(Exception, match="NRT"):
         numba.njit(**runtime(False))(lambda: np.empty(3))()
+
+
+def test_holding_the_compilers_lock_counts_as_compiling():
+    seen = []
+    on_compiling(seen.append)
+    with compiler_lock():
+        assert seen == [True]
+    assert seen == [True, False]
 
 
 def test_a_lean_kernel_comes_from_the_cache_without_the_compiler():

@@ -7,7 +7,6 @@ goes into the compiled code: sources, the values of globals, the Numba version a
 import hashlib
 import inspect
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -19,15 +18,15 @@ import numba
 import numpy as np
 from llvmlite import binding
 
-from ucmdist.cache import cache_folder, numba_cache
+from ucmdist.cache import cache_folder, compiling_once, numba_cache
 from ucmdist.modelling.loading.imports import find_module, reachable, source_text
+from ucmdist.modelling.numba_internals import compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DEFAULTS = {"nogil": True, "error_model": "numpy"}
 _LIBRARIES = {"llvmlite", "numba", "numpy", "scipy", *sys.stdlib_module_names}
 """Numba brings its own code for what kernels use of these, so their source does not count."""
-_choosing_folder = threading.Lock()
 
 
 @overload
@@ -39,8 +38,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 
     Write `@kernel` or `@kernel(fastmath=True)`. A kernel of an installed package is compiled
     again when a source of that package that its module imports has changed, or a function or
-    global that it uses, Numba or the CPU. One in a model file or a notebook is compiled once in
-    each process.
+    global that it uses, Numba or the CPU. Of the processes that share a cache, one compiles while
+    the others wait. A kernel in a model file or a notebook is compiled once in each process.
 
     Args:
         function: The function to compile when it is first called.
@@ -72,11 +71,13 @@ def _cache_on_first_use(compiled: Any, sources: str) -> None:
             return compile_now(signature)
         machine = [numba.__version__, binding.get_host_cpu_name(), str(numba.config.CPU_FEATURES)]
         key = _digest([*machine, sources, *_ingredients(compiled, (), set())])
-        if folder := cache_folder(key):
+        if not (folder := cache_folder(key)):
+            return compile_now(signature)
+        with compiler_lock(), compiling_once(folder / _digest([str(signature)])):
             # Numba refuses to cache a function whose file it cannot find.
-            with _choosing_folder, numba_cache(folder), suppress(RuntimeError):
+            with numba_cache(folder), suppress(RuntimeError):
                 compiled.enable_caching()
-        return compile_now(signature)
+            return compile_now(signature)
 
     compiled.compile = compile_cached
 

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,6 +91,13 @@ def load_without_compiler(kernel: Any) -> Any:
 
     kernel.enable_caching = enable_caching
     return kernel
+
+
+def compiler_lock() -> AbstractContextManager[None]:
+    """Held by the one thread that compiles. `on_compiling` counts that time as compiling."""
+    from numba.core.compiler_lock import global_compiler_lock
+
+    return global_compiler_lock
 
 
 def on_compiling(callback: Callable[[bool], None]) -> None:
