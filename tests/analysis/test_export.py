@@ -101,7 +101,16 @@ def test_a_full_disk_leaves_the_earlier_export(ds, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     earlier = ds.ucm.export(tmp_path / "a.csv").read_text()
-    monkeypatch.setattr(export, "_cells", full)
+    monkeypatch.setattr(export, "_texts", full)
     with pytest.raises(RunError, match="No space"):
         ds.ucm.export(tmp_path / "a.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == [earlier]
+
+
+def test_a_wide_output_takes_a_column_for_each_entry(folder):
+    values = np.random.default_rng(0).random((3, 2, 50_000))
+    coords = {"x": [1, 2, 3], "side": ["l", "r"]}
+    ds = xr.Dataset({"y": (("x", "side", "t"), values), "status": ("x", [1, 1, 1])}, coords)
+    header, *rows = (line.split(",") for line in ds.ucm.export("a.csv").read_text().splitlines())
+    assert (header[1], header[-2]) == ("y[side=l][t=0]", "y[side=r][t=49999]")
+    np.testing.assert_array_equal(np.array(rows)[:, 1:-1].astype(float), values.reshape(3, -1))

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -91,10 +92,10 @@ def _write_csv(ds: xr.Dataset, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for box in chunks(sizes, width=width * _NUMBERS_PER_CELL):
             chunk = ds.isel(box).compute()
-            cells = dict(columns(chunk, {dim: chunk.sizes[dim] for dim in sizes}, is_list))
+            found = cells(chunk, {dim: chunk.sizes[dim] for dim in sizes}, is_list)
             if not file.tell():
-                file.write(",".join(map(_text, cells)) + "\n")
-            file.writelines(",".join(row) + "\n" for row in zip(*cells.values(), strict=True))
+                file.write(",".join(map(_text, titles(chunk, sizes))) + "\n")
+            file.writelines(",".join(row) + "\n" for row in found)
 
 
 def _rows(ds: xr.Dataset) -> tuple[dict[Any, int], bool]:
@@ -113,38 +114,45 @@ def _rows(ds: xr.Dataset) -> tuple[dict[Any, int], bool]:
     return dict(min(ds.values(), key=lambda each: each.ndim).sizes), False
 
 
-def columns(
-    chunk: xr.Dataset, sizes: dict[Any, int], is_list: bool
-) -> Iterator[tuple[str, list[str]]]:
-    """The names and the cells of a table with one row per point of `sizes`."""
+def titles(ds: xr.Dataset, sizes: dict[Any, int]) -> list[str]:
+    """The names of the columns of a table with one row per point of `sizes`."""
+    names = list(map(str, _coordinates(ds, sizes)))
+    for name, array in ds.items():
+        further = [dim for dim in array.dims if dim not in sizes]
+        entries = [[f"[{dim}={value}]" for value in ds[dim].values] for dim in further]
+        names += ["".join((str(name), *entry)) for entry in product(*entries)]
+    return names
 
-    def flat(variable: xr.Variable) -> NDArray[Any]:
-        return variable.set_dims(sizes).values.ravel()
 
-    rows = (
-        flat(chunk["status"].variable) != Status.UNREQUESTED if "status" in chunk else slice(None)
-    )
-    empty = unused(chunk)
-    coordinates = [name for name, each in chunk.coords.items() if set(each.dims) <= set(sizes)]
-    for name in sorted(coordinates, key=lambda name: _rank(name, list(sizes))):
+def cells(chunk: xr.Dataset, sizes: dict[Any, int], is_list: bool) -> list[list[str]]:
+    """The rows of that table."""
+
+    def by_point(variable: xr.Variable) -> NDArray[Any]:
+        further = {dim: size for dim, size in variable.sizes.items() if dim not in sizes}
+        shape = math.prod(sizes.values()), math.prod(further.values())
+        return variable.set_dims(sizes | further).values.reshape(shape)
+
+    rows: Any = slice(None)
+    if "status" in chunk:
+        rows = by_point(chunk["status"].variable)[:, 0] != Status.UNREQUESTED
+    empty, parts = unused(chunk), []
+    for name in _coordinates(chunk, sizes):
         variable = chunk[name].variable.to_base_variable()
-        cells = xr.Variable(
-            variable.dims, np.array(_cells(variable.values), object).reshape(variable.shape)
-        )
+        texts = xr.Variable(variable.dims, _texts(variable.values))
         # An axis keeps its value even where it has no effect: it tells the rows apart.
         if name in empty and (is_list or "case" in variable.dims):
-            cells = cells.where(~empty[str(name)], "")
-        yield str(name), flat(cells)[rows].tolist()
+            texts = texts.where(~empty[str(name)], "")
+        parts.append(by_point(texts)[rows])
+    words = np.array([status.name.lower() for status in Status], object)
     for name, array in chunk.items():
-        if name == "status":
-            words = np.array([status.name.lower() for status in Status], object)
-            yield "status", words[flat(array.variable)[rows]].tolist()
-            continue
-        further = [dim for dim in array.dims if dim not in sizes]
-        for entry in np.ndindex(*(array.sizes[dim] for dim in further)):
-            where = dict(zip(further, entry, strict=True))
-            suffix = "".join(f"[{dim}={chunk[dim].values[at]}]" for dim, at in where.items())
-            yield f"{name}{suffix}", _cells(flat(array.variable[where])[rows])
+        values = by_point(array.variable)[rows]
+        parts.append(words[values] if name == "status" else _texts(values))
+    return np.hstack(parts).tolist()
+
+
+def _coordinates(ds: xr.Dataset, sizes: dict[Any, int]) -> list[Any]:
+    names = [name for name, each in ds.coords.items() if set(each.dims) <= set(sizes)]
+    return sorted(names, key=lambda name: _rank(name, list(sizes)))
 
 
 def _rank(name: Any, dims: list[Any]) -> int:
@@ -152,7 +160,11 @@ def _rank(name: Any, dims: list[Any]) -> int:
     return order.index(name) if name in order else len(order)
 
 
-def _cells(values: NDArray[Any]) -> list[str]:
+def _texts(values: NDArray[Any]) -> NDArray[np.object_]:
+    return np.array(_listed(values), object).reshape(values.shape)
+
+
+def _listed(values: NDArray[Any]) -> list[str]:
     listed = values.ravel().tolist()
     if values.dtype.kind == "b":
         return ["true" if value else "false" for value in listed]

@@ -72,17 +72,18 @@ def _show_spread(spread: xr.Dataset, outputs: Sequence[str], var: str) -> None:
 def show_table(heading: str, table: xr.Dataset, rows_along: str) -> None:
     """The first rows. What is alike in all of them, and the ranges of parameters, are left out."""
     from ucmdist.analysis.declarations import own_name
-    from ucmdist.analysis.export import columns
+    from ucmdist.analysis.export import cells, titles
 
     dim = own_name(table, rows_along)
     hidden = [own_name(table, f"{name}_{end}") for name in table.coords for end in ("min", "max")]
     hidden += [str(name) for name in table if str(name).endswith("_representative")]
     hidden += [str(name) for name, each in table.coords.items() if not each.ndim]
     first = table.drop_vars(hidden, errors="ignore").isel({dim: slice(_ROWS_SHOWN)})
-    cells = dict(columns(first, {dim: first.sizes[dim]}, is_list=True))
-    cells = {name: column for name, column in cells.items() if any(column)}
-    rows = [list(map(_shortened, row)) for row in zip(*cells.values(), strict=True)]
-    _print(f"{heading}: {table.sizes[dim]}", list(cells), rows)
+    sizes = {dim: first.sizes[dim]}
+    header, rows = titles(first, sizes), cells(first, sizes, is_list=True)
+    filled = [place for place in range(len(header)) if any(row[place] for row in rows)]
+    rows = [[_shortened(row[place]) for place in filled] for row in rows]
+    _print(f"{heading}: {table.sizes[dim]}", [header[place] for place in filled], rows)
     if table.sizes[dim] > _ROWS_SHOWN:
         typer.echo(f"… and {table.sizes[dim] - _ROWS_SHOWN} more; --out writes them all.")
 
