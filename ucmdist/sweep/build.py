@@ -30,6 +30,7 @@ from ucmdist.sweep.ranges import Range
 from ucmdist.sweep.refinement.settings import SampleTarget, check_start
 from ucmdist.sweep.selection import Selection
 from ucmdist.sweep.spec import Document, SweepSpec
+from ucmdist.sweep.table import Table
 from ucmdist.sweep.values import BY_NAME, check_integers_survive, distinct, typed
 
 
@@ -214,7 +215,7 @@ def _case_table(
         return 0, {}, {}
     with located(cases if isinstance(cases, str) else "cases"):
         if isinstance(cases, str):
-            table = parse_cases(spec.case_text, model, document.labels)
+            table = parse_cases(Table(spec.case_text), model, document.labels)
         else:
             table = _inline_cases(model, document, cases)
         if absent := [name for name in document.labels if name not in table]:

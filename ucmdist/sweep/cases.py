@@ -1,7 +1,5 @@
 """Case files, as ucmdist writes them and as spreadsheets save them."""
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,69 +9,40 @@ from ucmdist.errors import InputError
 from ucmdist.files import LONGEST_WORD, parse_float
 from ucmdist.modelling import Model, Parameter
 from ucmdist.sweep.columns import column_places
-from ucmdist.sweep.limits import LONGEST_TEXT, MOST_CASES, MOST_CELLS, MOST_NAMES, check_limit
+from ucmdist.sweep.limits import LONGEST_TEXT, check_limit
+from ucmdist.sweep.table import Table
 
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 """Text that a spreadsheet would run. In a CSV file it has an apostrophe in front."""
-_DELIMITERS = ",;\t"
 _NUMBER = re.compile(r"[+-]?((\d++\.?\d*+|\.\d++)(e[+-]?\d++)?|inf|nan)", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _TRUTH = {"true": True, "false": False}
 _TEXT, _ANY = Parameter("label", str), Parameter("label")
 
 
-def parse_cases(text: str, model: Model, labels: Sequence[str] = ()) -> dict[str, list[Any]]:
+def parse_cases(table: Table, model: Model, labels: Sequence[str] = ()) -> dict[str, list[Any]]:
     """The columns that are parameters of the model, or labels. A blank cell is None."""
-    delimiter, rows = _rows(text)
-    if len(rows) < 2:
-        raise InputError("it needs a line of column names and at least one case.")
-    (_, header), *cases = rows
-    while not header[-1]:
-        header.pop()
-    check_limit(len(header), MOST_NAMES, "columns")
-    check_limit(max(map(len, header)), LONGEST_WORD, "characters in one name")
-
-    def cells(place: int) -> list[str]:
-        return [row[place] if place < len(row) else "" for _, row in cases]
-
-    places = column_places(header, cells, model, labels)
-    for line, row in cases:
-        if len(row) < len(header) or any(row[len(header) :]):
-            raise InputError(
-                f"line {line} has {len(row)} cells under {len(header)} column names. "
-                "Write numbers with a decimal point and without separators."
-            )
+    places = column_places(table.header, lambda at: list(table.cells(at)), model, labels)
+    if table.ragged:
+        raise InputError(
+            f"{table.ragged} Write numbers with a decimal point and without separators."
+        )
     parameters = {name: model.parameter(name) for name in places}
-    decimal_comma = delimiter == ";" and not any(
+    decimal_comma = table.delimiter == ";" and not any(
         "." in cell and _NUMBER.fullmatch(cell) and not _GROUPED.fullmatch(cell)
         for name, place in places.items()
-        for cell in (cells(place) if parameters[name] else ())
+        for cell in (table.cells(place) if parameters[name] else ())
     )
     columns: dict[str, list[Any]] = {}
     for name, place in places.items():
         parameter, column = parameters[name] or _TEXT, []
-        for line, row in cases:
+        for line, cell in zip(table.lines, table.cells(place), strict=True):
             try:
-                column.append(parse_cell(row[place], parameter, decimal_comma))
+                column.append(parse_cell(cell, parameter, decimal_comma))
             except InputError as error:
                 raise InputError(f"line {line}, column {name}: {error}") from None
         columns[name] = column if parameters[name] else _labels(column, decimal_comma)
     return columns
-
-
-def _rows(text: str) -> tuple[str, list[tuple[int, list[str]]]]:
-    text = re.sub(r"\Asep=.", "", text)
-    # Names hold none of the delimiters, so the first line tells which one is in use.
-    delimiter = max(_DELIMITERS, key=text.lstrip().partition("\n")[0].count)
-    lines = text.count("\n", 0, len(text) - 1)  # Those under the column names.
-    check_limit(lines, MOST_CASES, "lines of cases")
-    check_limit(lines + text.count(delimiter), MOST_CELLS, "cells")
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num} is not CSV: {error}.") from None
-    return delimiter, [(line, row) for line, row in rows if any(row)]
 
 
 def _labels(cells: list[str | None], decimal_comma: bool) -> list[Any]:

@@ -13,6 +13,7 @@ _NOISE = 4 * math.ulp(1.0)  # The relative error of a few operations.
 _POWER_NOISE = 16 * _NOISE  # That of a power, as in `geomspace`.
 _TYPED_DIGITS = 15  # A float that needs more digits than this was computed, not typed.
 _COPIED_DIGITS = 10  # A rounded value has at least so many digits, but for 1 in 1,000.
+_RARE = 10**4  # Among a million random values, a few pairs agree to 12 digits by chance.
 _UNDER_HALF = 0.499  # Of the last digit, by a margin for the noise of scaling.
 
 
@@ -51,7 +52,8 @@ def check_apart(numbers: NDArray[np.float64]) -> None:
     typed_digits = _TYPED_DIGITS - any(_to_digits(x, _TYPED_DIGITS) != x for x in values)
     for at in merging:
         low, high = values[at : at + 2].tolist()
-        if not _stand_for_one(low, high, scale, typed_digits):
+        by_chance = len(merging) * _RARE <= len(values) and _is_long(_to_digits(low, DIGITS))
+        if not by_chance and not _stand_for_one(low, high, scale, typed_digits):
             raise InputError(
                 f"{low!r} and {high!r} are one value at {DIGITS} significant digits. Sweep their "
                 "distance from a round number instead, or annotate an integer parameter as `int`."
@@ -66,8 +68,12 @@ def _stand_for_one(low: float, high: float, scale: float, typed_digits: int) -> 
     if all(_to_digits(each, typed_digits) == each for each in (low, high)):
         return False
     merged = _to_digits(low, DIGITS)
-    copied = merged in (low, high) and _to_digits(merged, _COPIED_DIGITS - 1) != merged
+    copied = merged in (low, high) and _is_long(merged)
     return copied or high - low <= max(_NOISE * scale, _POWER_NOISE * abs(high))
+
+
+def _is_long(number: float) -> bool:
+    return _to_digits(number, _COPIED_DIGITS - 1) != number
 
 
 def _to_digits(number: float, digits: int) -> float:

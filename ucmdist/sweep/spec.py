@@ -1,6 +1,7 @@
 """A sweep as it was written, with every file that it names read once."""
 
 import os
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -47,7 +48,8 @@ class SweepSpec:
     label: str
     document: Document
     origin: Origin
-    case_text: str = ""
+    packed_cases: bytes
+    """The text of the case file, compressed: a run holds it to its end."""
 
     @classmethod
     def read(cls, sweep: SweepLike) -> "SweepSpec":
@@ -63,7 +65,13 @@ class SweepSpec:
                     case_text = read_text(
                         folder / Path(document.cases).expanduser(), LARGEST_CASE_FILE
                     )
-        return cls(label, document.model_copy(update={"model": origin.name}), origin, case_text)
+        return cls(
+            label, document.model_copy(update={"model": origin.name}), origin, _packed(case_text)
+        )
+
+    @property
+    def case_text(self) -> str:
+        return zlib.decompress(self.packed_cases).decode()
 
     @property
     def default_store(self) -> Path:
@@ -73,13 +81,20 @@ class SweepSpec:
 
     def freeze(self) -> dict[str, Any]:
         """As plain data, for a driver that starts later."""
-        return asdict(self) | {"document": self.document.model_dump()}
+        parts = {"label": self.label, "origin": asdict(self.origin), "case_text": self.case_text}
+        return parts | {"document": self.document.model_dump()}
 
     @classmethod
     def thaw(cls, parts: Mapping[str, Any]) -> "SweepSpec":
         sources = {name: SourceFile(**file) for name, file in parts["origin"]["sources"].items()}
         origin = Origin(**parts["origin"] | {"sources": sources})
-        return cls(parts["label"], Document(**parts["document"]), origin, parts["case_text"])
+        return cls(
+            parts["label"], Document(**parts["document"]), origin, _packed(parts["case_text"])
+        )
+
+
+def _packed(text: str) -> bytes:
+    return zlib.compress(text.encode(), zlib.Z_BEST_SPEED)
 
 
 def _document(table: Mapping[str, Any]) -> Document:

@@ -1,7 +1,5 @@
 """The union of a store's grid and a sweep's, or the reason why there can be none."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +14,7 @@ from ucmdist.sweep.embedding import ABSENT, Embedding
 from ucmdist.sweep.grid import Grid, Points
 from ucmdist.sweep.labels import is_free, label_cells, label_column
 from ucmdist.sweep.limits import check_shape
+from ucmdist.sweep.matching import matched, row_numbers
 from ucmdist.sweep.values import distinct, shown
 
 _CASES_NAMED = 5
@@ -46,7 +45,7 @@ def merge(model: Model, stored: Grid, asked: Grid, widen: bool = False) -> Union
     check_shape(model, {name: len(values) for name, values in axes.items()})
     cases, case_positions = _merged_cases(model, stored, asked, Grid(axes, fixed))
     if cases:
-        axes["case"] = np.arange(len(case_positions[0]))
+        axes["case"] = _shared(np.arange(len(case_positions[0])), asked.axes.get("case"))
     order = [name for name in {**stored.axes, **asked.axes, **axes} if name in axes]
     grid = Grid(
         {name: axes[name] for name in order},
@@ -179,15 +178,28 @@ def _merged_cases(
         {name: _case_column(model, name, grid, dtype) for name, dtype in names.items()}
         for grid in (stored, asked)
     )
-    old_rows, new_rows = (
-        {row: n for n, row in enumerate(_rows(model, side, rest))} for side in (old, new)
+    if not names:
+        return {}, [np.empty(0, np.int64)] * 2
+    joined = {name: _joined(name, old[name], new[name]) for name in names}
+    numbers = row_numbers(
+        (column, np.concatenate([_matters(model, name, side, rest) for side in (old, new)]))
+        for name, column in joined.items()
     )
-    rows = new_rows | old_rows if asked.cases else old_rows | new_rows
-    in_old, in_new = (
-        np.array([own.get(row, ABSENT) for row in rows], np.int64) for own in (old_rows, new_rows)
-    )
-    source = np.where(in_old == ABSENT, len(old_rows) + in_new, in_old)
-    return {name: _joined(name, old[name], new[name])[source] for name in names}, [in_old, in_new]
+    old_count = len(stored.axes.get("case", [0]))
+    if asked.cases:
+        in_new, in_old = matched(numbers[old_count:], numbers[:old_count])
+    else:
+        in_old, in_new = matched(numbers[:old_count], numbers[old_count:])
+    source = np.where(in_old == ABSENT, old_count + in_new, in_old)
+    cases = {name: column[source] for name, column in joined.items()}
+    return {name: _shared(column, new[name]) for name, column in cases.items()}, [in_old, in_new]
+
+
+def _shared(values: NDArray[Any], other: NDArray[Any] | None) -> NDArray[Any]:
+    """The other array if it is the same, so that a million cases are not held twice."""
+    if other is not None and (values.dtype, values.tobytes()) == (other.dtype, other.tobytes()):
+        return other
+    return values
 
 
 def _merged_labels(
@@ -215,15 +227,11 @@ def _case_column(model: Model, name: str, grid: Grid, dtype: np.dtype[Any]) -> N
     return np.broadcast_to(column, len(grid.axes.get("case", [0])))
 
 
-def _rows(model: Model, columns: dict[str, NDArray[Any]], rest: Grid) -> Iterator[tuple[Any, int]]:
-    """Each case with the count of its earlier twins, so that a repeated row keeps its own place."""
-    cells = []
-    for name, column in columns.items():
-        grid = Grid({"case": np.arange(len(column)), **rest.axes}, rest.fixed, columns)
-        applies = grid.applies(model, name)
-        matters = applies.reshape(len(applies), -1).any(axis=1) & (column == column)  # Not NaN.
-        cells.append(np.where(matters, column.astype(object), np.array(None)).tolist())
-    seen: Counter[Any] = Counter()
-    for row in zip(*cells, strict=True):
-        yield row, seen[row]
-        seen[row] += 1
+def _matters(
+    model: Model, name: str, columns: dict[str, NDArray[Any]], rest: Grid
+) -> NDArray[np.bool_]:
+    """The cases in which a column has a value, and an effect."""
+    column = columns[name]
+    grid = Grid({"case": np.arange(len(column)), **rest.axes}, rest.fixed, columns)
+    applies = grid.applies(model, name)
+    return applies.reshape(len(applies), -1).any(axis=1) & (column == column)  # Not NaN.
