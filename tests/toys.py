@@ -34,6 +34,14 @@ def fast(a: float, b: float = 1.0):
     return {"y": 1000 * a + b}
 
 
+@ucmdist.model(outputs=["y"])
+def slow_end(a: int, fast: int):
+    if a >= fast:
+        _log(a)
+        time.sleep(0.25)
+    return np.sin(a)
+
+
 @ucmdist.model(outputs=["y", "gap"])
 def noisy(a: float, b: int = 0, pause: float = 0.0, *, rng):
     _log(a, b)

@@ -37,6 +37,7 @@ class Site:
     bad_points: dict = field(default_factory=dict)
     bad_hosts: dict = field(default_factory=dict)
     window: int = 2**17
+    vectorized: bool = False
 
 
 @dataclass(eq=False)
@@ -83,7 +84,10 @@ class Simulation:
         self._unread = np.flatnonzero(self.done + self.failed == 0)
         settings = Settings(self.site.jobs, self.site.slots)
         name = f"driver{next(self._order)}"
-        self.policy = Policy(len(self._unread), 9, settings, name, bool(self.done.any()))
+        has_results, vectorized = bool(self.done.any()), self.site.vectorized
+        self.policy = Policy(
+            len(self._unread), 9, settings, name, has_results, vectorized=vectorized
+        )
         self._hold = say.HoldJobs(0, frozenset())
         if not self.site.jobs:
             self._tell(say.HostsKnown(frozenset(self._hosts)))
@@ -214,6 +218,7 @@ class Simulation:
         self.tasks_started += 1
         points = task.block.points
         ends = np.cumsum(self.seconds[points])
+        budget = math.inf if self.site.vectorized else budget
         reached = points[: 1 + np.searchsorted(ends[:-1], budget, "right")]
         self.starts[reached] += 1
         faults = {}

@@ -59,6 +59,7 @@ def scenarios(draw):
         bad_points=bad_points,
         bad_hosts=draw(st.dictionaries(bad, st.sampled_from(["raise", "crash"]))),
         window=draw(st.sampled_from([7, 1000])),
+        vectorized=draw(st.booleans()),
     )
     fault = st.tuples(
         st.floats(0, 300),
@@ -92,6 +93,18 @@ def test_a_long_block_holds_back_no_short_ones():
     site = Site(jobs=1, slots=1, walltime=100, queue_wait=0)
     simulation = Simulation(site, seconds, on_tick=no_worker_idles).run()
     assert simulation.now < 1.1 * seconds.sum()
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+@pytest.mark.parametrize("first", [40_000, 99_900])
+def test_slow_points_that_nothing_announces_are_shared(vectorized, first):
+    """One of the eight slots would need 50 s for them, and all together 6.25 s."""
+    seconds = np.full(100_000, 1e-6)
+    seconds[first : first + 100] = 0.5
+    site = Site(jobs=1, slots=8, queue_wait=0, latency=0.01, vectorized=vectorized)
+    simulation = Simulation(site, seconds, np.ones(len(seconds))).run()
+    assert (simulation.done == 1).all()
+    assert simulation.now < 10
 
 
 def test_a_crash_does_not_make_a_users_cluster_serial():

@@ -165,7 +165,9 @@ def test_a_result_file_may_be_ahead_of_the_driver(run):
     with open_sweep(SweepSpec.read(refined)) as opened:
         plan = plan_run(opened, path, Options())
         points = np.flatnonzero(expected.status == Status.DONE)[::2]
-        result = TaskResult("a-1", points, Evaluator(plan).compute(points, 9, np.inf), 1.0, {})
+        result = TaskResult(
+            "a-1", points, Evaluator(plan).compute(points, None, 9, np.inf), 1.0, {}
+        )
         result.parts[0].values["f"] += 1e-9
         files = ResultFiles(Sidecar(path), sweep_key(opened, plan.store))
         files.sidecar.folder.mkdir(exist_ok=True)

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from ucmdist.engine.run import prepare_store
 from ucmdist.modelling import Cause, Results, Status
-from ucmdist.store.growth import prepare
 from ucmdist.store.plan import Options
 from ucmdist.store.sidecar import Sidecar
 from ucmdist.store.writer import Writer
@@ -42,7 +42,7 @@ def assert_right(ds, complete=True):
 class Driver:
     def __init__(self, sweep, lock, options):
         self.lock, self.notes = lock, []
-        self.plan, self.store = prepare(sweep, lock, options, "test", self.notes.append)
+        self.plan, self.store = prepare_store(sweep, lock, options, "test", self.notes.append)
         missing = [self.plan.to_compute(*each) for each in self.plan.statuses()]
         self.missing = np.concatenate(missing)
 

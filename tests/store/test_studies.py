@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from ucmdist import InputError, RunError
 from ucmdist.engine.evaluator import Evaluator
+from ucmdist.engine.run import prepare_store
 from ucmdist.modelling import Status
 from ucmdist.store import merging
-from ucmdist.store.growth import prepare
 from ucmdist.store.plan import Options
 from ucmdist.store.sidecar import Sidecar
 from ucmdist.store.store import Store
@@ -54,13 +54,13 @@ def drive(path, version, parameters, where=None, redo=None, lives=math.inf):
     spec = SweepSpec.read({"model": f"{file}:f", "where": where, "parameters": parameters})
     lock, options = lock_of(path, lives), Options(accept_changed_source=True, redo=redo)
     with open_sweep(spec) as sweep:
-        plan, store = prepare(sweep, lock, options, f"{version}", lambda _: None)
+        plan, store = prepare_store(sweep, lock, options, f"{version}", lambda _: None)
         points = np.concatenate([plan.to_compute(*each) for each in plan.statuses()])
         evaluator = Evaluator(plan)
         try:
             for some in filter(len, np.array_split(points, 2)):
                 with Writer(store, lock, plan.itself) as writer:
-                    writer.put(some, *evaluator.compute(some, math.inf, math.inf))
+                    writer.put(some, *evaluator.compute(some, None, math.inf, math.inf))
         finally:
             evaluator.close()
 

@@ -84,12 +84,15 @@ def run(
 def _print_estimate(found: "Estimate") -> None:
     from dask.utils import format_bytes
 
+    from ucmdist.engine.forecast import figures
+
     shape = " × ".join(f"{len(values):,} {name}" for name, values in found.grid.axes.items())
     print(f"Grid: {found.grid.size:,} cells ({shape or 'no axis'})")
-    points, time = f"{found.points:,}", _rough_time(found.seconds)
+    points, (low, high) = f"{found.points:,}", found.seconds
     if found.most > found.points:
         points += f" to {found.most:,}, as their results decide"
-        time += f" to {_rough_time(found.seconds * found.most / found.points)}"
+        high *= found.most / found.points
+    time = " to ".join(map(_rough_time, figures(low, high)))
     print(f"Points to do: {points}")
     print(f"Store size: {format_bytes(found.store_bytes)} before compression")
     print(f"Files: about {found.files:,}")

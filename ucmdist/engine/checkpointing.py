@@ -11,7 +11,7 @@ from ucmdist.modelling import Model
 from ucmdist.store.sidecar import Sidecar
 from ucmdist.store.store import Store
 from ucmdist.store.summary import summarise
-from ucmdist.sweep.grid import Points
+from ucmdist.sweep.grid import Grid, Points
 
 _INTERVAL = 10.0
 _WRITES_PER_SECOND = 10
@@ -29,8 +29,8 @@ def checkpoint_folder(store: Path) -> Path:
 class CheckpointFiles:
     """Those of one store. For a model that takes no checkpoint, its methods do nothing."""
 
-    def __init__(self, model: Model, evaluator: Evaluator) -> None:
-        self._model, self._evaluator = model, evaluator
+    def __init__(self, model: Model, grid: Grid, evaluator: Evaluator) -> None:
+        self._model, self._grid, self._evaluator = model, grid, evaluator
         self._files = evaluator.checkpoints
 
     def writes(self, points: Points) -> int:
@@ -52,4 +52,4 @@ class CheckpointFiles:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _columns(self, points: Points) -> dict[str, np.ndarray]:
-        return self._evaluator.grid.columns(points)
+        return self._grid.columns(points)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any
 from uuid import uuid4
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ucmdist.engine.checkpointing import CheckpointFiles, checkpoint_interval
 from ucmdist.engine.failures import FailureNotes
+from ucmdist.engine.forecast import Forecast
 from ucmdist.engine.points import FurtherPoints, MissingPoints
 from ucmdist.engine.policy import Policy, messages
 from ucmdist.engine.policy.blocks import Block
@@ -30,7 +31,6 @@ from ucmdist.store.writer import Writer
 from ucmdist.sweep.grid import Points
 
 _TICK_SECONDS = 0.1
-_WRITER_SECONDS = 0.002
 _LOOK_SECONDS = 3.0
 _LONGEST_SHOWN = 3
 
@@ -53,6 +53,7 @@ class Driver:
         self._files_seen: set[str] = set()
         self._look_at = 0.0
         size = point_bytes(plan.sweep.model, plan.lengths)
+        size += sum(column.itemsize for column in plan.grid.cases.values())
         name = uuid4().hex[:12]
         self.policy = Policy(
             points.total,
@@ -62,6 +63,7 @@ class Driver:
             points.store_has_results,
             plan.sweep.model.takes_checkpoint,
             may_grow=plan.requests is not None,
+            vectorized=plan.sweep.model.vectorized,
         )
         self._further = FurtherPoints(plan, writer)
         self._checkpoints = checkpoints
@@ -69,13 +71,14 @@ class Driver:
         self._has_progressed = False
         self._failures = FailureNotes(plan.grid, note)
         self._working_since = math.inf
+        self._forecast = Forecast()
         self.drew = False
 
     def step(self) -> None:
         """Deal with what has happened, after waiting a moment for something to happen."""
         self._writer.check()
         if self._writer.behind:  # No task starts meanwhile, so memory stays flat.
-            sleep(_WRITER_SECONDS)
+            self._writer.wait()
             return
         if monotonic() < self._look_at or self._take_in_files():
             self._pool.wait(_TICK_SECONDS)
@@ -90,6 +93,7 @@ class Driver:
         ledger, now = self.policy.ledger, monotonic()
         read = ledger.total - ledger.unread
         share = ledger.cost_done / ledger.cost_read * read / ledger.total if read else 0.0
+        seconds = max(0.0, now - self._working_since)
         tasks = (task for task in ledger.workers.tasks.values() if len(task.block))
         longest = [
             LongTask(
@@ -105,7 +109,7 @@ class Driver:
             failed=self._failures.count,
             total=ledger.total,
             share=share,
-            seconds=max(0.0, now - self._working_since),
+            seconds=seconds,
             workers=sum(
                 each.info.slots
                 for each in ledger.workers
@@ -116,6 +120,7 @@ class Driver:
             excluded=dict(ledger.hosts.excluded),
             longest=longest,
             may_grow=self.policy.may_grow,
+            left=self._forecast.left(seconds, share, ledger.ended),
         )
 
     @property
@@ -182,6 +187,7 @@ class Driver:
         task = Task(
             id=running.id,
             points=compact(points),
+            cases=self._plan.grid.cases_at(points),
             seconds=start.seconds,
             timeout=self._plan.sweep.spec.document.timeout or math.inf,
             walltime_left=start.walltime_left,

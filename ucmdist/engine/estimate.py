@@ -11,19 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.engine.evaluator import Evaluator
+from ucmdist.engine.forecast import Range, widened
 from ucmdist.modelling import Status
 from ucmdist.store.create import point_bytes
 from ucmdist.store.plan import RunPlan
-from ucmdist.sweep.grid import Grid, Points
+from ucmdist.sweep.grid import Cases, Grid, Points
 
 _SAMPLE = 20_000
 _PROBE_SECONDS = 2.0
 _PATIENCE = 30.0
+_AS_GOOD_AS_DECLARED = 16
+"""A declared cost was measured on another CPU, and is trusted as far as so many probes."""
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """`seconds` of CPU for the `points`, and in `basis` the words on where that figure comes from.
+    """Bounds on the `seconds` of CPU for the `points`, and in `basis` where those come from.
 
     Their results may ask for more, up to `most` in all.
     """
@@ -33,18 +36,21 @@ class Estimate:
     most: int
     store_bytes: int
     files: int
-    seconds: float
+    seconds: Range
     basis: str
 
 
 def estimate(plan: RunPlan) -> Estimate:
     model, grid = plan.sweep.model, plan.grid
     count, sample = _sample(plan)
-    seconds, basis = 0.0, "nothing is left to compute"
+    seconds, basis = (0.0, 0.0), "nothing is left to compute"
     if count:
         costs = grid.costs(model, sample)
-        pace, basis = _pace(plan, sample, costs)
-        seconds = pace * float(costs.mean()) * count
+        pace, probed, basis = _pace(plan, sample, costs)
+        middle = pace * float(costs.mean()) * count
+        # Slower points than those that were probed may stray from their declared cost.
+        doubt = 1 + float(costs[costs > _PROBE_SECONDS].sum() / costs.sum())
+        seconds = widened(middle / doubt, middle * doubt, probed or _AS_GOOD_AS_DECLARED)
     store_bytes = grid.size * point_bytes(model, plan.lengths)
     most = max(count, _unfinished(plan)) if count and plan.requests else count
     return Estimate(grid, count, most, store_bytes, plan.files, seconds, basis)
@@ -73,15 +79,15 @@ def _sample(plan: RunPlan) -> tuple[int, Points]:
     return count, rng.permutation(sample)
 
 
-def _pace(plan: RunPlan, sample: Points, costs: NDArray[np.float64]) -> tuple[float, str]:
-    """Seconds per unit of cost. The probes run in a process of their own, which may crash."""
+def _pace(plan: RunPlan, sample: Points, costs: NDArray[np.float64]) -> tuple[float, int, str]:
+    """Seconds per unit of cost, and from how many probes. Those may crash their own process."""
     affordable = costs <= _PROBE_SECONDS
     if not affordable.any():
-        return 1.0, "from the cost that the model declares; its points are too slow to probe"
+        return 1.0, 0, "from the cost that the model declares; its points are too slow to probe"
     context = multiprocessing.get_context("spawn")
     answers, sender = context.Pipe(duplex=False)
-    evaluator = Evaluator(plan)
-    prober = context.Process(target=_probe, args=(evaluator, sample[affordable], sender))
+    arguments = (Evaluator(plan), sample[affordable], plan.grid.cases_at(sample), sender)
+    prober = context.Process(target=_probe, args=arguments)
     prober.start()
     sender.close()
     give_up, timings = monotonic() + _PATIENCE, []
@@ -94,18 +100,18 @@ def _pace(plan: RunPlan, sample: Points, costs: NDArray[np.float64]) -> tuple[fl
     prober.join()
     if not timings:
         if crashed:
-            return math.nan, "the first probe point crashed its process"
+            return math.nan, 0, "the first probe point crashed its process"
         bound = _PATIENCE / float(costs[affordable][0])
-        return bound, f"or more: the first probe point had not ended after {_PATIENCE:.0f} s"
+        return bound, 0, f"or more: the first probe point had not ended after {_PATIENCE:.0f} s"
     probed, failed, seconds = timings[-1]
     basis = f"from {probed:,} probe points" + (f", of which {failed:,} failed" if failed else "")
-    return seconds / float(costs[affordable][:probed].sum()), basis
+    return seconds / float(costs[affordable][:probed].sum()), probed, basis
 
 
-def _probe(evaluator: Evaluator, points: Points, sender: Connection) -> None:
+def _probe(evaluator: Evaluator, points: Points, cases: Cases | None, sender: Connection) -> None:
     def timed(count: int) -> tuple[int, float]:
         began = process_time()
-        parts = evaluator.compute(points[:count], 2 * _PROBE_SECONDS, math.inf)
+        parts = evaluator.compute(points[:count], cases, 2 * _PROBE_SECONDS, math.inf)
         seconds, reached = process_time() - began, sum(map(len, parts))
         failed = sum(int((part.status == Status.FAILED).sum()) for part in parts)
         sender.send((reached, failed, seconds))

@@ -13,7 +13,7 @@ from ucmdist.errors import RunError
 from ucmdist.modelling import Model, Results, Status, compute
 from ucmdist.modelling.checkpoints.files import Checkpoints
 from ucmdist.modelling.loading.loaded import LoadedModel
-from ucmdist.sweep.grid import Points
+from ucmdist.sweep.grid import Cases, Points
 from ucmdist.version import __version__
 
 if TYPE_CHECKING:  # Workers need no Zarr.
@@ -25,13 +25,14 @@ _LOADING = threading.Lock()
 
 
 class Evaluator:
-    """All that a worker needs to compute any point of a store. It pickles until it is used."""
+    """All that a worker needs to compute any point, but its case. It pickles until it is used."""
 
     def __init__(self, plan: "RunPlan") -> None:
         from ucmdist.store.provenance import seeding
 
         sweep = plan.sweep
-        self.origin, self.grid, self.seed = sweep.spec.origin, plan.grid, seeding(sweep, plan.store)
+        self.origin, self.seed = sweep.spec.origin, seeding(sweep, plan.store)
+        self._grid = plan.grid.without_cases()
         self.versions = (__version__, sweep.model.version)
         self._loaded: LoadedModel | None = None
         self.checkpoints: Checkpoints | None = None
@@ -57,6 +58,7 @@ class Evaluator:
     def compute(
         self,
         points: Points | range,
+        cases: Cases | None,
         seconds: float,
         memory: float,
         checkpoints: Checkpoints | None = None,
@@ -69,12 +71,12 @@ class Evaluator:
         )
         careful = loaded.recorder.changes_folder
         with loaded.running(alone=careful) as turn:
-            parts = self._compute(loaded, batch, points, seconds, marker, careful)
+            parts = self._compute(loaded, batch, points, cases, seconds, marker, careful)
             moved = loaded.return_to_folder()
         # The first `os.chdir` in a point may have misled later points, or another thread's.
         misled = (moved and sum(map(len, parts)) > 1) or (turn and turn.shared)
         if loaded.recorder.changes_folder and misled and not careful:
-            return self.compute(points, seconds, memory, checkpoints, marker)
+            return self.compute(points, cases, seconds, memory, checkpoints, marker)
         return parts
 
     def _load(self) -> LoadedModel:
@@ -97,6 +99,7 @@ class Evaluator:
         loaded: LoadedModel,
         batch: Callable[..., Results],
         points: Points | range,
+        cases: Cases | None,
         seconds: float,
         marker: Marker | None,
         careful: bool,
@@ -106,8 +109,8 @@ class Evaluator:
         size = 1 if careful and not model.vectorized else _BATCH
         for first in range(0, len(points), size):
             some = points[first : first + size]
-            columns = self.grid.columns(
-                np.arange(some.start, some.stop) if isinstance(some, range) else some
+            columns = self._grid.columns(
+                np.arange(some.start, some.stop) if isinstance(some, range) else some, cases
             )
             if careful:
                 loaded.return_to_folder()

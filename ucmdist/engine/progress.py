@@ -12,6 +12,7 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Column
 
+from ucmdist.engine.forecast import Range, figures
 from ucmdist.store.lock import LockOwner
 
 _LINE_SECONDS = (2.0, 60.0)
@@ -37,7 +38,7 @@ class LongTask:
 class Progress:
     """`share` is the part of the work that is done, by cost. `excluded` has each node's fault.
 
-    `may_grow` says that results can still add to the total.
+    `may_grow` says that results can still add to the total. `left` bounds the seconds to go.
     """
 
     finished: int
@@ -51,6 +52,7 @@ class Progress:
     excluded: dict[str, str]
     longest: list[LongTask]
     may_grow: bool = False
+    left: Range | None = None
 
     def publish(self, owner: LockOwner) -> None:
         """For `ucmdist status`. It is soon out of date, and so not worth a sync."""
@@ -78,8 +80,9 @@ class Progress:
         if self.finished and self.seconds:
             rate = self.finished / self.seconds
             parts.append(f"{rate:,.0f}/s" if rate >= 100 else f"{rate:.3g}/s")
-            if self.share and self.finished < self.total and not self.may_grow:
-                parts.append(f"{duration(self.seconds * max(0, 1 / self.share - 1))} left")
+            if self.left and self.finished < self.total and not self.may_grow:
+                times = dict.fromkeys(map(duration, figures(*self.left)))
+                parts.append(f"{' to '.join(times)} left")
         return ", ".join(filter(None, [*parts, f"workers: {self.workers}", self.pool]))
 
 

@@ -1,16 +1,22 @@
-"""Results that end while no driver is there wait in the folder beside the store."""
+"""Results that no driver has put into their chunks yet wait in the folder beside the store."""
 
 import os
 import pickle
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
 
 from ucmdist.engine.worker import TaskResult
+from ucmdist.modelling import Results
 from ucmdist.store.disk import replace_file, retrying
 from ucmdist.store.sidecar import Sidecar
+from ucmdist.sweep.grid import Points
 
 _CHECKSUM_BYTES = 4
 
@@ -37,6 +43,7 @@ class ResultFiles:
 
     sidecar: Sidecar
     key: str
+    _own: str = field(default_factory=lambda: f"kept{uuid4().hex[:12]}", compare=False)
 
     @property
     def _folder(self) -> Path:
@@ -46,8 +53,16 @@ class ResultFiles:
         self._folder.mkdir(exist_ok=True)  # Not its parents: the study may have been moved.
         replace_file(self._folder / f"{self.key}-{task}", _checksum(pickled), pickled)
 
+    def keep(self, results: list[tuple[Points, Results]]) -> Callable[[], None]:
+        """For a writer, whose store has their dependencies. Returns how to remove the file."""
+        task, (points, parts) = f"{self._own}-{uuid4().hex[:12]}", zip(*results, strict=True)
+        self.write(task, pickle.dumps(TaskResult(task, np.concatenate(points), [*parts], 0.0, {})))
+        return partial(self.remove, task)
+
     def tasks(self) -> list[str]:
-        return [file.name.partition("-")[2] for file in self._folder.glob(f"{self.key}-*")]
+        """Without those that this object keeps."""
+        names = (file.name.partition("-")[2] for file in self._folder.glob(f"{self.key}-*"))
+        return [name for name in names if not name.startswith(self._own)]
 
     def read(self, tasks: list[str]) -> Iterator[TaskResult]:
         """A file that is damaged, or not this user's, costs only its own points."""

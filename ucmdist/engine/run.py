@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
 
@@ -64,27 +65,30 @@ def counts_text(counts: dict[Status, int]) -> str:
 def prepare_store(
     sweep: Sweep, lock: StoreLock, options: Options, where: str, note: Callable[[str], None]
 ) -> tuple[RunPlan, Store]:
-    """Make the store ready. Growth renumbers the points, so result files are taken in first."""
+    """Make the store ready. Result files are taken in before a growth or a redo outdates them."""
+    lock.sidecar.recover(lock.check)
     plan = plan_run(sweep, lock.sidecar.store, options)
-    if plan.store and plan.needs_building and not lock.sidecar.interrupted:
-        with suppress(Damaged):
-            _take_in(plan.sweep, plan.store, lock)
-    return prepare(plan.sweep, lock, options, where, note)
+    if plan.store and (plan.needs_building or options.redo):
+        files = ResultFiles(lock.sidecar, sweep_key(plan.sweep, plan.store))
+        if files.tasks():
+            with suppress(Damaged):
+                _take_in(files, plan.sweep, plan.store, lock)
+            plan = plan_run(sweep, lock.sidecar.store, options)
+    return prepare(plan, lock, where, note)
 
 
-def _take_in(sweep: Sweep, store: Store, lock: StoreLock) -> None:
-    files = ResultFiles(lock.sidecar, sweep_key(sweep, store))
-    if not (tasks := files.tasks()):
-        return
-    for result in files.read(tasks):
-        with Writer(store, lock, Embedding.identity(sweep.model, store.grid)) as writer:
+def _take_in(files: ResultFiles, sweep: Sweep, store: Store, lock: StoreLock) -> None:
+    with Writer(store, lock, Embedding.identity(sweep.model, store.grid)) as writer:
+        for result in files.read(files.tasks()):
             writer.rest_on(result.dependencies)
             points = as_array(result.points)
             for part in result.parts:
                 good = part.status != Status.FAILED
                 writer.put(points[: len(part)][good], part[good])
                 points = points[len(part) :]
-        files.remove(result.task)
+            writer.after(partial(files.remove, result.task))
+            while writer.behind:
+                writer.wait()
 
 
 def run(
@@ -104,11 +108,12 @@ def run(
     if options.redo and not plan.redo:
         display.note("No stored point of this sweep meets the condition, so none is redone.")
     if sidecar.interrupted or not is_finished(plan):
+        del plan  # It is made anew under the lock, and that of a million cases is large.
         with ExitStack() as stack:
             with writing(path):
                 lock = stack.enter_context(StoreLock(sidecar, allocation))
             attempt = _Attempt(lock, cluster, display, allocation)
-            plan = attempt.run(plan.sweep, options)
+            plan = attempt.run(sweep, options)
             if attempt.found_draws:
                 display.note(f"{sweep.model.name} draws random numbers, and gets its samples.")
                 plan = attempt.run(sweep.with_samples(), replace(options, redo=None))
@@ -135,8 +140,8 @@ class _Attempt:
         points = MissingPoints(plan, store)
         files = ResultFiles(lock.sidecar, sweep_key(plan.sweep, store))
         evaluator = Evaluator(plan)
-        checkpoints = CheckpointFiles(plan.sweep.model, evaluator)
-        with Writer(store, lock, plan.itself) as writer:
+        checkpoints = CheckpointFiles(plan.sweep.model, plan.grid, evaluator)
+        with Writer(store, lock, plan.itself, files.keep) as writer:
             if not points.total:
                 return plan
             if monotonic() > self._allocation.deadline:

@@ -13,7 +13,7 @@ from ucmdist.engine.evaluator import Evaluator
 from ucmdist.engine.marker import Marker
 from ucmdist.engine.policy.blocks import History
 from ucmdist.modelling import Results
-from ucmdist.sweep.grid import Points
+from ucmdist.sweep.grid import Cases, Points
 from ucmdist.version import __version__
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class Task:
     """Some points to compute.
 
     Attributes:
+        cases: Those of the points, if the sweep has any.
         seconds: No point begins after so long.
         timeout: A point that takes longer than so many seconds is stopped.
         walltime_left: The seconds within which a point has to write its last checkpoint.
@@ -43,6 +44,7 @@ class Task:
 
     id: str
     points: Points | range
+    cases: Cases | None
     seconds: float
     timeout: float
     walltime_left: float
@@ -87,9 +89,8 @@ def run_task(
     except Exception as error:
         raise CannotLoad(f"the model cannot be loaded there: {error}") from None
     began = perf_counter()
-    parts = evaluator.compute(
-        task.points, task.seconds, memory, checkpoints, marker if task.timeout < math.inf else None
-    )
+    marker = marker if task.timeout < math.inf else None
+    parts = evaluator.compute(task.points, task.cases, task.seconds, memory, checkpoints, marker)
     seconds, reached = perf_counter() - began, task.points[: sum(map(len, parts))]
     return TaskResult(task.id, reached, parts, seconds, evaluator.dependencies())
 

@@ -35,6 +35,7 @@ class Directory:
 
     def __init__(self, path: Path, check_lock: Callable[[], None] = lambda: None) -> None:
         self.path, self.check_lock = path, check_lock
+        self.bytes_written = 0
         # While it is open, no other folder can get its inode.
         self._descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         weakref.finalize(self, os.close, self._descriptor)
@@ -81,6 +82,7 @@ class Directory:
     def write(self, key: str, *data: bytes) -> None:
         self.check_may_write()
         file = self.path / key
+        self.bytes_written += sum(map(len, data))
         try:
             self._make_folder(file.parent)
             beside = file.with_name(METADATA)

@@ -19,14 +19,13 @@ from ucmdist.store.layout import FORMAT, Layout
 from ucmdist.store.lock import StoreLock
 from ucmdist.store.manifest import Manifest
 from ucmdist.store.metadata import encode_document, key_of
-from ucmdist.store.plan import Options, RunPlan
+from ucmdist.store.plan import RunPlan
 from ucmdist.store.provenance import attributes
 from ucmdist.store.redo import announce, chosen, redo_option
 from ucmdist.store.repair import repair
 from ucmdist.store.sidecar import is_vacant
 from ucmdist.store.state import Stored
 from ucmdist.store.store import Store
-from ucmdist.sweep.build import Sweep
 from ucmdist.sweep.chunks import Chunk
 from ucmdist.sweep.embedding import ABSENT
 from ucmdist.sweep.grid import Points
@@ -35,10 +34,10 @@ from ucmdist.sweep.union import stale_cases
 
 
 def prepare(
-    sweep: Sweep, lock: StoreLock, options: Options, where: str, note: Callable[[str], None]
+    plan: RunPlan, lock: StoreLock, where: str, note: Callable[[str], None]
 ) -> tuple[RunPlan, Store]:
-    lock.sidecar.recover(lock.check)
-    plan = RunPlan.of(sweep, lock.sidecar.store, options)
+    """The plan must have been made under the lock."""
+    sweep, options = plan.sweep, plan.options
     if stale := stale_cases(plan.grid, sweep.grid):
         note(stale)
     store, redo = plan.store, plan.redo.condition.text if plan.redo else None
@@ -109,7 +108,7 @@ def build(
     if old and not old.is_current and len(lost):
         note(f"{len(lost):,} results are damaged or all NaN, and will be computed again.")
     plan.lost = lost
-    store = Store(sidecar.store)
+    store = Store(sidecar.store, layout)
     store.directory.check_lock = lock.check
     return store
 
@@ -124,7 +123,7 @@ def building(
     try:
         directory = Directory(sidecar.begin_next_store(), lock.check)
         _describe(directory, layout, attrs, old)
-        built = Store(directory.path)
+        built = Store(directory.path, layout)
         built.directory = directory
         yield built
         built.update()

@@ -49,19 +49,16 @@ class Layout:
     @classmethod
     def of(cls, contents: dict[str, Any]) -> "Layout":
         """The reverse of `write`."""
-        coordinates = {
-            name: np.frombuffer(base64.b64decode(data), dtype).reshape(shape)
-            for name, (dtype, shape, data) in contents.pop("coordinates").items()
-        }
+        coordinates = {name: _array(*each) for name, each in contents.pop("coordinates").items()}
         return cls(**contents, coordinates=coordinates)
 
     def write(self, directory: Directory) -> None:
+        LAYOUT.write(directory, self._text())
+
+    def _text(self) -> str:
         contents = {each.name: getattr(self, each.name) for each in fields(self)}
-        contents["coordinates"] = {
-            name: (values.dtype.str, values.shape, base64.b64encode(values.tobytes()).decode())
-            for name, values in self.coordinates.items()
-        }
-        LAYOUT.write(directory, contents)
+        contents["coordinates"] = {name: _plain(each) for name, each in self.coordinates.items()}
+        return json.dumps(contents)
 
     @cached_property
     def grid(self) -> Grid:
@@ -123,3 +120,16 @@ class Layout:
         # Cases can change places. An earlier reader must then fail on a chunk of another length.
         chunks = (len(values) + self.revision,) if along_cases else values.shape
         return Array(name, dims, values.shape, chunks, values.dtype, fill, self.attrs[name])
+
+
+def _plain(values: NDArray[Any]) -> tuple[str, tuple[int, ...], str | None]:
+    """For JSON. An axis that only counts, as `case` does, needs no data."""
+    counts = values.dtype.kind == "i" and np.array_equal(values, np.arange(values.size))
+    data = None if counts else base64.b64encode(values.tobytes()).decode()
+    return values.dtype.str, values.shape, data
+
+
+def _array(dtype: str, shape: list[int], data: str | None) -> NDArray[Any]:
+    if data is None:
+        return np.arange(shape[0], dtype=dtype)
+    return np.frombuffer(base64.b64decode(data), dtype).reshape(shape)

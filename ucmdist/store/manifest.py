@@ -33,7 +33,7 @@ class Manifest:
         return cls(**contents, chunks=chunks)
 
     def write(self, directory: Directory) -> None:
-        MANIFEST.write(directory, asdict(self) | {"chunks": sorted(self.chunks)})
+        MANIFEST.write(directory, json.dumps(asdict(self) | {"chunks": sorted(self.chunks)}))
 
     @cached_property
     def causes(self) -> list[Cause]:

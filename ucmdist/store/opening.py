@@ -11,9 +11,11 @@ from ucmdist.store.metadata import read_document
 from ucmdist.store.sidecar import Sidecar
 
 
-def open_store(path: Path) -> tuple[Directory, Layout, Manifest]:
+def open_store(path: Path, layout: Layout | None = None) -> tuple[Directory, Layout, Manifest]:
     try:
         directory = Directory(path)
+        if layout and (manifest := Manifest.read(directory)):
+            return directory, layout, manifest
         return directory, *_describe(directory)
     except FileNotFoundError:
         if Sidecar(path).previous_store.exists():

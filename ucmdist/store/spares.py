@@ -22,8 +22,8 @@ class Duplicated:
         copies = [json.loads(decode_text(data)[0]) for data in self._whole(directory)]
         return max(copies, key=lambda copy: copy["revision"], default=None)
 
-    def write(self, directory: Directory, contents: dict[str, Any]) -> None:
-        data = self.array.encode(np.array([json.dumps(contents)], object))
+    def write(self, directory: Directory, text: str) -> None:
+        data = self.array.encode(np.array([text], object))
         for key in self.keys:
             directory.write(key, *data)
 

@@ -14,7 +14,7 @@ from ucmdist.errors import RunError
 from ucmdist.modelling import Cause, Status
 from ucmdist.store import format_1, inspection
 from ucmdist.store.inspection import ChunkReader, Findings
-from ucmdist.store.layout import CAUSE, FORMAT, RUN, STATE
+from ucmdist.store.layout import CAUSE, FORMAT, RUN, STATE, Layout
 from ucmdist.store.manifest import Manifest
 from ucmdist.store.metadata import Metadata, read_document
 from ucmdist.store.opening import open_store
@@ -36,11 +36,14 @@ class Damaged(RunError):
 
 
 class Store:
-    """Opening and reading change nothing. Only a store of the present format can be written."""
+    """Opening and reading change nothing. Only a store of the present format can be written.
 
-    def __init__(self, path: Path) -> None:
+    A `layout` that has just been written to `path` is not read again.
+    """
+
+    def __init__(self, path: Path, layout: Layout | None = None) -> None:
         self.path = path
-        self.directory, self.layout, self.manifest = open_store(path)
+        self.directory, self.layout, self.manifest = open_store(path, layout)
         layout = self.layout
         self.grid, self.chunking, self.coordinates = (
             layout.grid,

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from time import monotonic
+from time import monotonic, sleep
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,13 @@ from ucmdist.store.lock import StoreLock
 from ucmdist.store.provenance import add_dependencies
 from ucmdist.store.state import Stored, has_ended
 from ucmdist.store.store import Store
+from ucmdist.store.unsaved import Keep, Unsaved
 from ucmdist.sweep.chunks import Chunk
 from ucmdist.sweep.embedding import Embedding
 from ucmdist.sweep.grid import Points
 
 _FLUSH_SECONDS = 1.0
+_PAUSE_SECONDS = 0.002
 _CHUNKS_IN_MEMORY = 3
 _LONGEST_BACKLOG = 12_000_000
 _MOST_DEFERRED = 4_000_000
@@ -30,10 +32,15 @@ Change = Callable[[Stored], None]
 
 
 class Writer:
-    """A context. Whatever ends it, the results that it was given reach the disk first."""
+    """A context. Whatever ends it, the results that it was given reach the disk first.
 
-    def __init__(self, store: Store, lock: StoreLock, itself: Embedding) -> None:
-        self._store, self._itself = store, itself
+    Results that are too few to rewrite their chunks for go to `keep` meanwhile.
+    """
+
+    def __init__(
+        self, store: Store, lock: StoreLock, itself: Embedding, keep: Keep | None = None
+    ) -> None:
+        self._store, self._itself, self._unsaved = store, itself, Unsaved(keep)
         store.directory.check_lock = lock.check
         self._inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._chunks: dict[int, tuple[Chunk, Stored]] = {}
@@ -78,6 +85,11 @@ class Writer:
     def behind(self) -> bool:
         return self._given - self._taken > _LONGEST_BACKLOG
 
+    def wait(self) -> None:
+        """A moment, for it to catch up."""
+        self.check()
+        sleep(_PAUSE_SECONDS)
+
     def check(self) -> None:
         if self._error:
             raise self._error
@@ -89,7 +101,7 @@ class Writer:
                 going = True
                 while going:
                     going = self._receive(until=monotonic() + _FLUSH_SECONDS)
-                    self._flush()
+                    self._flush(last=not going)
                     if self._itself.has_repeats and (not going or monotonic() > spread_at):
                         began = monotonic()
                         self._spread()
@@ -110,6 +122,7 @@ class Writer:
         return True
 
     def _apply(self, points: Points, results: Results) -> None:
+        self._unsaved.add(points, results)
         if results.drew and not self._store.attrs.get("model_draws"):
             self._store.update(model_draws=1)
         if results.causes:
@@ -178,11 +191,17 @@ class Writer:
             self._store.write(*self._chunks[start])
             self._changed.remove(start)
 
-    def _flush(self) -> None:
-        self._store.directory.check_may_write()  # Also while no result comes.
-        self._make_deferred()
-        for start in list(self._changed):
-            self._save(start)
+    def _flush(self, last: bool) -> None:
+        directory = self._store.directory
+        directory.check_may_write()  # Also while no result comes.
+        if last or self._unsaved.due:
+            before = directory.bytes_written
+            self._make_deferred()
+            for start in list(self._changed):
+                self._save(start)
+            self._unsaved.saved(directory.bytes_written - before)
+        else:
+            self._unsaved.keep()
         self._store.list_new_chunks()
         while self._callbacks:
             self._callbacks.pop(0)()

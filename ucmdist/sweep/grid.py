@@ -19,6 +19,14 @@ _PIECE = 2**16  # So many points at a time are asked for their lengths.
 
 
 @dataclass(frozen=True, eq=False)
+class Cases:
+    """Some of a grid's cases: their `numbers`, in order, and each column's `values` there."""
+
+    numbers: Points
+    values: dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
 class Grid:
     """`axes` are the dimensions, in order. `cases` are columns along the axis `case`.
 
@@ -56,13 +64,33 @@ class Grid:
         mesh = {n: self.along(self.dimension_of(n), v) for n, v in self.parameters.items()}
         return applies(model, name, mesh) & np.ones([1] * len(self.axes), bool)
 
-    def columns(self, points: Points) -> dict[str, NDArray[Any]]:
-        """A column for each parameter that varies, and a scalar for each of the others."""
+    def columns(self, points: Points, cases: Cases | None = None) -> dict[str, NDArray[Any]]:
+        """A column for each parameter that varies, and a scalar for each of the others.
+
+        `cases` stand in for those of a grid that is `without_cases`.
+        """
         index = self._index(points)
-        return {
+        columns = {
             name: values[index[dimension]] if (dimension := self.dimension_of(name)) else values
             for name, values in self.parameters.items()
         }
+        if cases:
+            rows = np.searchsorted(cases.numbers, index["case"])
+            columns |= {name: values[rows] for name, values in cases.values.items()}
+        return columns
+
+    def cases_at(self, points: Points) -> Cases | None:
+        """Those that the points have, if the grid has any."""
+        if not self.cases:
+            return None
+        numbers = np.sort(self._index(points)["case"])
+        numbers = numbers[np.diff(numbers, prepend=-1) > 0]
+        return Cases(numbers, {name: values[numbers] for name, values in self.cases.items()})
+
+    def without_cases(self) -> "Grid":
+        """Its points have the same numbers, but it is small enough to send to every worker."""
+        case = {"case": np.zeros(len(self.axes["case"]), bool)} if self.cases else {}
+        return Grid(self.axes | case, self.fixed)
 
     def point(self, number: int) -> dict[str, Value]:
         return {name: column.item() for name, column in self.columns(np.array([number])).items()}

@@ -106,7 +106,7 @@ class Backlog:
     def _count(self, block: Block, sign: int) -> None:
         self.count += sign * len(block)
         self.untried += sign * len(block) * (block.history == UNTRIED)
-        self.cost = max(0.0, self.cost + sign * float(block.costs.sum()))
+        self.cost = max(0.0, self.cost + sign * block.cost)
 
     def _drop_empty_queues(self) -> None:
         self._retries = {key: queue for key, queue in self._retries.items() if queue}

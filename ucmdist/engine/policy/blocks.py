@@ -62,6 +62,10 @@ class Block:
         return Block(self.points, self.costs, replace(self.history, **changes))
 
     @cached_property
+    def cost(self) -> float:
+        return float(self.costs.sum())
+
+    @cached_property
     def cheapest(self) -> float:
         return float(self.costs.min())
 

@@ -24,7 +24,7 @@ from ucmdist.engine.policy.messages import (
     WorkerJoined,
     WorkerLeft,
 )
-from ucmdist.engine.policy.pace import Pace
+from ucmdist.engine.policy.pace import BLOCKS_PER_SECOND, Pace
 from ucmdist.engine.policy.probes import Probes
 from ucmdist.engine.policy.workers import Workers
 from ucmdist.modelling import Cause
@@ -54,7 +54,7 @@ class Ledger:
 
     def read(self, block: Block) -> None:
         self.unread -= len(block)
-        self.cost_read += float(block.costs.sum())
+        self.cost_read += block.cost
         self.queue(block)
 
     def queue(self, block: Block) -> None:
@@ -89,6 +89,11 @@ class Ledger:
             block = task.block.noting(failures=(), at_least=0.0)
             self.workers.revise(replace(task, block=block, whole_walltime=False))
 
+    def duplicate(self, task: RunningTask, slots: int) -> None:
+        """Offer its points to so many other slots. It goes on, and the first results count."""
+        self.workers.narrow(task, task.block[:0])
+        self._deal(task.block, slots)
+
     def time_out(self, event: TaskTimedOut) -> Iterator[Decision]:
         task, whole = self._end(event.task)
         if task is None:
@@ -119,11 +124,11 @@ class Ledger:
             good &= np.isin(reached.points, self._withdraw(reached[good]))
         else:
             self.pace.record(reached, event.seconds, self.workers.slots)
-            self.backlog.add(task.block[len(reached) :], first=True)
+            self._deal(task.block[len(reached) :], self.workers.slots)
             yield from self._note_outcome(task, event, bool(good.any()))
         if count := int(np.count_nonzero(good)):
             self.ended += count
-            self.cost_done += float((reached if good.all() else reached[good]).costs.sum())
+            self.cost_done += (reached if good.all() else reached[good]).cost
             self.probes.model_works = True
             yield Keep(good)
 
@@ -210,6 +215,12 @@ class Ledger:
         size = max(1, math.ceil(len(block) / _PIECES))
         for first in reversed(range(0, len(block), size)):
             self.backlog.add(block[first : first + size], first=True)
+
+    def _deal(self, block: Block, slots: int) -> None:
+        """Slow points tend to be neighbours, so each piece takes points from all over the block."""
+        pieces = max(1, min(slots, len(block), BLOCKS_PER_SECOND))
+        for first in reversed(range(pieces)):
+            self.backlog.add(block[first::pieces], first=True)
 
     def _cut_short(self, task: RunningTask, deadline: float, limit: str) -> Iterator[Decision]:
         since = self.now if task.id in self._progressed else task.started

@@ -12,7 +12,7 @@ _SHORTEST_SHARE = 1 / 32
 _GROWTH = 32
 """A block has at most so many times the points of the largest that has been timed."""
 _BLOCK_POINTS = 2**18
-_BLOCK_BYTES = 10_000_000
+_BLOCK_BYTES = 5_000_000
 _BYTES_UNDER_WAY = 500_000_000
 """The results of all running tasks, which may reach the driver at once."""
 
@@ -37,7 +37,7 @@ class Pace:
         """Each round of blocks halves the weight of the earlier ones, since the first compile."""
         fading = 0.5 ** (1 / max(1, slots // 2))
         self._seconds = self._seconds * fading + seconds
-        self._cost = self._cost * fading + float(block.costs.sum())
+        self._cost = self._cost * fading + block.cost
         self._largest_timed = max(self._largest_timed, len(block))
 
     def size(self, block: Block, time_left: float, cost_waiting: float, slots: int) -> int:

@@ -45,6 +45,8 @@ _SHORTEST_STRETCH = 30.0
 """With fewer seconds left, it is not worth going on from a checkpoint."""
 _OVERRUN = 2
 """A task returns what it has after this many times the usual length of a block."""
+_FEWEST_TO_SHARE = 2
+"""One idle slot would only repeat the work of the one that is at it."""
 _MOST_WAITING = 2**20
 """The search for points that fit an idle worker stops here, so that memory stays flat."""
 
@@ -67,6 +69,7 @@ class Policy:
     It stops a run in which every point fails, unless the store `has_results` from earlier runs.
     Points that are `resumable` go on from checkpoints, and so need not fit a walltime. If the
     total `may_grow`, the points that a result asks for must be added before `finished` is read.
+    A task of `vectorized` points cannot return part of them when they turn out to be slow.
     """
 
     def __init__(
@@ -78,7 +81,9 @@ class Policy:
         has_results: bool,
         resumable: bool = False,
         may_grow: bool = False,
+        vectorized: bool = False,
     ) -> None:
+        self._vectorized = vectorized
         self.ledger = Ledger(total, point_bytes, resumable)
         self._settings, self._has_results, self.may_grow = settings, has_results, may_grow
         self._task_ids = (f"{name}-{number}" for number in count())
@@ -145,6 +150,8 @@ class Policy:
         if ledger.probes.due and self._untried:
             yield from self._probe()
             return
+        if self._vectorized and not ledger.backlog.count and not ledger.unread:
+            self._duplicate_overdue()
         yield from self._supply()
         if self._settings.jobs:
             yield from self._scale()
@@ -208,6 +215,18 @@ class Policy:
         ledger.queue(ledger.backlog.spread_over_untried(PROBES - from_store).noting(probe=True))
         if from_store:
             yield ReadPoints(probes=from_store)
+
+    def _duplicate_overdue(self) -> None:
+        """Share among the idle slots a block that takes far longer than was expected."""
+        ledger, workers = self.ledger, self.ledger.workers
+        if (idle := workers.slots - len(workers.tasks)) < _FEWEST_TO_SHARE:
+            return
+        for task in workers.tasks.values():
+            if len(task.block) > 1 and task.block.history == UNTRIED:
+                expected = task.block.cost * ledger.pace.seconds_per_cost
+                if self._now - task.started > block_seconds(workers.slots) + _OVERRUN * expected:
+                    ledger.duplicate(task, idle)
+                    return
 
     def _supply(self) -> Iterator[Decision]:
         ledger, wanting = self.ledger, False
