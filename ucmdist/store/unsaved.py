@@ -9,9 +9,9 @@ from time import monotonic
 from ucmdist.modelling import Results
 from ucmdist.sweep.grid import Points
 
-_BYTES_PER_SECOND = 20_000
+_BYTES_PER_SECOND = 10_000
 """Chunks may always be rewritten at this rate, so those of a small store are each second."""
-_LONGEST_WAIT = 60.0
+_LONGEST_WAIT = 120.0
 _WORTHWHILE = 8
 """A rewrite is worth it as soon as it has at most so many times the bytes of the new results."""
 
