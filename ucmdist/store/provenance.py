@@ -21,6 +21,7 @@ from ucmdist.store.inputs import Inputs
 from ucmdist.store.scopes import parameters_text
 from ucmdist.store.store import Store
 from ucmdist.sweep.build import Sweep
+from ucmdist.sweep.plain import FrameRows
 from ucmdist.version import __version__
 
 _PACKAGES = ("numpy", "numba", "scipy", "dask", "distributed", "zarr")
@@ -233,6 +234,6 @@ def _abridged(value: Any) -> Any:
     """Every reader parses the attributes, and the coordinates hold long lists anyway."""
     if isinstance(value, dict):
         return {key: _abridged(each) for key, each in value.items()}
-    if isinstance(value, list) and len(value) > _LONGEST_LIST:
-        return f"{len(value)} values"
+    if isinstance(value, list | FrameRows):
+        return f"{len(value)} values" if len(value) > _LONGEST_LIST else list(value)
     return value

@@ -13,24 +13,21 @@ from ucmdist.errors import InputError, did_you_mean
 from ucmdist.files import located, validated
 from ucmdist.modelling import Model, Parameter
 from ucmdist.modelling.arguments import blank
-from ucmdist.sweep.cases import parse_cases
-from ucmdist.sweep.columns import is_kept, no_parameter, parameter_names
+from ucmdist.sweep.case_table import case_table
+from ucmdist.sweep.columns import parameter_names
 from ucmdist.sweep.condition import Condition
 from ucmdist.sweep.grid import Grid
-from ucmdist.sweep.labels import check_label_name, label_column
 from ucmdist.sweep.limits import (
     MOST_NAMES,
     check_axis_length,
     check_limit,
     check_shape,
     check_size,
-    check_table,
 )
 from ucmdist.sweep.ranges import Range
 from ucmdist.sweep.refinement.settings import SampleTarget, check_start
 from ucmdist.sweep.selection import Selection
 from ucmdist.sweep.spec import Document, SweepSpec
-from ucmdist.sweep.table import Table
 from ucmdist.sweep.values import BY_NAME, check_integers_survive, distinct, typed
 
 
@@ -105,7 +102,7 @@ def build_grid(spec: SweepSpec, model: Model) -> Grid:
     document = spec.document
     samples = document.most_samples if model.stochastic else 1
     given = {name: _setting(model, name, value) for name, value in document.parameters.items()}
-    case_count, table, labels = _case_table(spec, model)
+    case_count, table, labels = case_table(spec, model)
     lengths = {"case": case_count, "sample": samples} | {n: size for n, (_, size) in given.items()}
     check_shape(model, {name: length for name, length in lengths.items() if length})
 
@@ -199,58 +196,6 @@ def _is_whole(parameter: Parameter, span: Range) -> bool:
     if span.scale == "log" or not all(number % 1 == 0 for number in numbers):
         return False
     return (int(span.stop) - int(span.start)) % max((span.num or 1) - 1, 1) == 0
-
-
-def _case_table(
-    spec: SweepSpec, model: Model
-) -> tuple[int, dict[str, list[Any]], dict[str, NDArray[Any]]]:
-    """The number of cases, the cells of each parameter, and the labels."""
-    document, cases = spec.document, spec.document.cases
-    with located("labels"):
-        for name in document.labels:
-            check_label_name(name, model)
-        if cases is None and document.labels:
-            raise InputError("they name columns of `cases`, but the sweep has no cases.")
-    if cases is None:
-        return 0, {}, {}
-    with located(cases if isinstance(cases, str) else "cases"):
-        if isinstance(cases, str):
-            table = parse_cases(Table(spec.case_text), model, document.labels)
-        else:
-            table = _inline_cases(model, document, cases)
-        if absent := [name for name in document.labels if name not in table]:
-            raise InputError(f"there is no column {absent[0]!r}, which `labels` lists.")
-        labels = {}
-        for name in [name for name in table if not model.parameter(name)]:
-            with located(name):
-                labels[name] = label_column(table.pop(name))
-        if not table:
-            raise InputError("no case sets a parameter. Give at least one case that does.")
-    return len(next(iter(table.values()))), table, labels
-
-
-def _inline_cases(
-    model: Model, document: Document, cases: list[dict[str, Any]]
-) -> dict[str, list[Any]]:
-    names = dict.fromkeys(name for case in cases for name in case)
-    check_table(len(cases), len(names))
-    table = {}
-    for name in names:
-        if not is_kept(name, model, document.labels):
-            raise no_parameter(name, model)
-        unsaid = _unsaid(model, name, document, cases) if model.parameter(name) else None
-        table[name] = [case.get(name, unsaid) for case in cases]
-    return table
-
-
-def _unsaid(model: Model, name: str, document: Document, cases: list[dict[str, Any]]) -> Any:
-    """The value of a parameter in an inline case that leaves it out; None if that is unclear."""
-    parameter = _parameter(model, name)
-    if not (member := model.family_of(name)):
-        return parameter.default
-    common = document.parameters.get(member[0].name, member[0].default)
-    varies = isinstance(common, list | dict) or any(member[0].name in case for case in cases)
-    return None if varies else common
 
 
 def _column(model: Model, name: str, cells: list[Any]) -> NDArray[Any]:

@@ -9,8 +9,8 @@ from ucmdist.errors import InputError
 from ucmdist.files import LONGEST_WORD, parse_float
 from ucmdist.modelling import Model, Parameter
 from ucmdist.sweep.columns import column_places
+from ucmdist.sweep.csv_cells import CsvCells
 from ucmdist.sweep.limits import LONGEST_TEXT, check_limit
-from ucmdist.sweep.table import Table
 
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 """Text that a spreadsheet would run. In a CSV file it has an apostrophe in front."""
@@ -20,7 +20,7 @@ _TRUTH = {"true": True, "false": False}
 _TEXT, _ANY = Parameter("label", str), Parameter("label")
 
 
-def parse_cases(table: Table, model: Model, labels: Sequence[str] = ()) -> dict[str, list[Any]]:
+def parse_cases(table: CsvCells, model: Model, labels: Sequence[str] = ()) -> dict[str, list[Any]]:
     """The columns that are parameters of the model, or labels. A blank cell is None."""
     places = column_places(table.header, lambda at: list(table.cells(at)), model, labels)
     if table.ragged:

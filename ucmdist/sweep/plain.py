@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import compress
 from typing import Any
 
@@ -19,6 +19,7 @@ from ucmdist.sweep.limits import (
     check_table,
 )
 
+_CELLS_AT_ONCE = 2**15
 _TOO_MANY_DIGITS = 10**LONGEST_WORD
 
 
@@ -49,7 +50,7 @@ def _parameters(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def _cases(cases: Any) -> Any:
     if hasattr(cases, "columns") and hasattr(cases, "index"):
-        cases = _rows_of(cases)
+        return FrameRows(cases)
     if not _length(cases):
         return _setting(cases)
     check_table(len(cases), 1)
@@ -58,8 +59,27 @@ def _cases(cases: Any) -> Any:
     return [_setting(row) if isinstance(row, Mapping) else row for row in rows]
 
 
-def _rows_of(frame: Any) -> list[dict[str, Any]]:
-    """A DataFrame's rows, without their missing values. An index with names counts as columns."""
+class FrameRows:
+    """A DataFrame's rows, without their missing values. They are made as they are read."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = _checked_frame(frame)
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        step = max(1, _CELLS_AT_ONCE // max(1, self._frame.shape[1]))
+        for start in range(0, len(self), step):
+            part = self._frame.iloc[start : start + step]
+            for row, given in zip(
+                part.to_dict("records"), part.notna().to_numpy().tolist(), strict=False
+            ):
+                yield {name: _scalar(cell) for name, cell in compress(row.items(), given)}
+
+
+def _checked_frame(frame: Any) -> Any:
+    """An index with names counts as columns."""
     if named := [name for name in frame.index.names if name not in (None, "case", *frame.columns)]:
         frame = frame.reset_index(named)
     check_table(*frame.shape)
@@ -69,8 +89,8 @@ def _rows_of(frame: Any) -> list[dict[str, Any]]:
         )
     if not all(isinstance(name, str) for name in frame.columns):
         raise InputError("name each column after its parameter: DataFrame(values, columns=[...]).")
-    rows = zip(frame.to_dict("records"), frame.notna().to_numpy(), strict=True)
-    return [dict(compress(row.items(), given)) for row, given in rows]
+    _checked_keys(dict.fromkeys(frame.columns))
+    return frame
 
 
 def _length(value: Any) -> int | None:
@@ -93,10 +113,12 @@ def _setting(value: Any) -> Any:
     if _length(value) is None:
         return _scalar(value)
     listed = _from_array(value) if hasattr(value, "__array__") else value
-    return [each if type(each) is float else _scalar(each) for each in listed]
+    return list(map(_scalar, listed))
 
 
 def _scalar(value: Any) -> Any:
+    if type(value) is float:
+        return value
     if type(value) is int:
         if abs(value) >= _TOO_MANY_DIGITS:
             raise InputError(f"a number is over the limit of {LONGEST_WORD} digits.")

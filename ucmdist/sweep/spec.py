@@ -7,14 +7,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, cast
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 
 from ucmdist.errors import InputError
 from ucmdist.files import Whole, located, read_text, read_toml, validated
 from ucmdist.modelling.loading.origin import Origin, find_origin
 from ucmdist.modelling.loading.sources import SourceFile
 from ucmdist.sweep.limits import LARGEST_CASE_FILE, LONGEST_AXIS
-from ucmdist.sweep.plain import plain_document
+from ucmdist.sweep.plain import FrameRows, plain_document
 from ucmdist.sweep.refinement.settings import Refine, SampleTarget
 
 _NO_FILE = "the sweep"
@@ -28,7 +28,7 @@ class Document(BaseModel):
     model: Any
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     samples: Annotated[Whole, Field(ge=1, le=LONGEST_AXIS)] | SampleTarget = 1
-    cases: str | list[dict[str, Any]] | None = None
+    cases: str | InstanceOf[FrameRows] | list[dict[str, Any]] | None = None
     labels: list[str] = []
     where: str | None = None
     outputs: list[str] | None = None

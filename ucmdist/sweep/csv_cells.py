@@ -17,7 +17,7 @@ _CELLS_AT_ONCE = 2**14
 """As Python's lists and strings, cells take several times the memory that they do as bytes."""
 
 
-class Table:
+class CsvCells:
     """`lines` has each row's line in the file, and `ragged` names the first of a wrong length."""
 
     def __init__(self, text: str) -> None:
