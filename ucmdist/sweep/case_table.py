@@ -50,11 +50,12 @@ def case_table(
 def _inline_cases(
     model: Model, document: Document, cases: list[dict[str, Any]] | FrameRows
 ) -> dict[str, list[Any]]:
+    if isinstance(cases, list):  # A DataFrame's shape has been checked.
+        check_table(len(cases), len({name for case in cases for name in case}))
     table: dict[str, list[Any]] = {}
     for row, case in enumerate(cases):
         for name, cell in case.items():
             if name not in table:
-                check_table(len(cases), len(table) + 1)
                 table[name] = [_LEFT_OUT] * len(cases)
             table[name][row] = cell
     for name, cells in table.items():
