@@ -16,8 +16,9 @@ import numpy as np
 
 from ucmdist.modelling.numba_internals import runtime
 from ucmdist.physics.simd import bits_of, load
-from ucmdist.physics.ucm.gibbs.chain import Chain, sweep
+from ucmdist.physics.ucm.gibbs.chain import Room
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
+from ucmdist.physics.ucm.gibbs.ladder import PLAIN, Ladder, advance
 from ucmdist.physics.ucm.gibbs.network import pivotal, set_fields
 from ucmdist.physics.ucm.gibbs.patterns import LANES, project
 from ucmdist.physics.ucm.tree import Teacher
@@ -64,26 +65,26 @@ def makes_an_error(parents, sums, unit, fields):
 
 
 @numba.njit(**runtime(False))
-def packed_metropolis(instance, chain, step, sweeps, rng):
+def packed_metropolis(instance, room, weights, step, sweeps, rng):
     """On the billiard's own packed patterns and vector kernels."""
     inputs, examples, patterns, parents, _ = instance
-    trial = chain.vectors[0]
+    trial = room.end
     for _ in range(sweeps):
-        for unit in range(len(chain.weights)):
-            propose(chain.weights[unit], step, rng, trial)
-            project(trial, inputs, patterns, examples, chain.fields)
-            if not makes_an_error(parents, chain.sums, unit, chain.fields):
-                set_fields(parents, chain.sums, unit, chain.fields)
+        for unit in range(len(weights)):
+            propose(weights[unit], step, rng, trial)
+            project(trial, inputs, patterns, examples, room.fields)
+            if not makes_an_error(parents, room.sums, unit, room.fields):
+                set_fields(parents, room.sums, unit, room.fields)
                 for i in range(inputs):
-                    chain.weights[unit, i] = trial[i]
+                    weights[unit, i] = trial[i]
 
 
-def trace(chain, advance, length):
+def trace(weights, step, length):
     """The normalised weights after each of some calls of `advance`, and the seconds per call."""
-    path, start = np.empty((length, *chain.weights.shape), np.float32), process_time()
+    path, start = np.empty((length, *weights.shape), np.float32), process_time()
     for state in path:
-        advance()
-        state[:] = chain.weights
+        step()
+        state[:] = weights
     seconds = (process_time() - start) / length
     return (path / np.linalg.norm(path, axis=2, keepdims=True)).reshape(length, -1), seconds
 
@@ -106,15 +107,22 @@ def compare(rng):
     """Per method, on one instance: the seconds per sweep, and both times in sweeps."""
     weights = draw_weights(rng, TEACHER, INPUTS, exact=True)
     instance = draw_instance(rng, weights, INPUTS, ALPHA_HAT * INPUTS * TEACHER.width, TEACHER)
-    chain, cold = Chain.at(instance, weights), np.full(1000, math.inf)
-    sweep(instance, chain, cold, rng)
-    path, _ = trace(chain, lambda: sweep(instance, chain, cold[:1], rng), 20_000)
-    _, seconds = trace(chain, lambda: sweep(instance, chain, cold, rng), 10)
+    room = Room.of(instance)
+    chain = Ladder.at(instance, room, PLAIN, [weights])
+    (weights,) = chain.weights
+
+    def sweep(count):
+        advance(instance, room, chain, count * TEACHER.width, rng)
+
+    sweep(1000)
+    path, _ = trace(weights, lambda: sweep(1), 20_000)
+    _, seconds = trace(weights, lambda: sweep(1000), 10)
     variance = path.var(axis=0).sum()
-    billiard = seconds / len(cold), *correlation_times(path, variance)
+    billiard = seconds / 1000, *correlation_times(path, variance)
 
     def run(step, sweeps, length):
-        return trace(chain, lambda: packed_metropolis(instance, chain, step, sweeps, rng), length)
+        state = instance, room, weights, step, sweeps, rng
+        return trace(weights, lambda: packed_metropolis(*state), length)
 
     step = max(STEPS, key=lambda step: displacement(run(step, 200, 100)[0], 1))
     assert STEPS[0] < step < STEPS[-1], "the best step lies at the end of the range tried"
@@ -122,9 +130,9 @@ def compare(rng):
     times = 1000 * correlation_times(walk, variance)
 
     bits = np.unpackbits(instance.patterns.T.copy().view(np.uint8), axis=1, bitorder="little")
-    state = 2 * bits.astype(np.float32) - 1, chain.weights, chain.sums, step
+    state = 2 * bits.astype(np.float32) - 1, weights, room.sums, step
     plain_metropolis(*state, 1, rng)
-    _, plain_seconds = trace(chain, lambda: plain_metropolis(*state, 1000, rng), 10)
+    _, plain_seconds = trace(weights, lambda: plain_metropolis(*state, 1000, rng), 10)
     return {
         "Metropolis, plain": (plain_seconds / 1000, *times),
         "Metropolis, packed": (seconds / 1000, *times),

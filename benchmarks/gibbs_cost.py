@@ -15,8 +15,9 @@ from scipy.optimize import nnls
 
 from ucmdist.modelling.numba_internals import runtime
 from ucmdist.physics.ucm.gibbs.billiard import fly_about_origin
-from ucmdist.physics.ucm.gibbs.chain import Chain, raise_walls, sweep
+from ucmdist.physics.ucm.gibbs.chain import Room, raise_walls
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
+from ucmdist.physics.ucm.gibbs.ladder import PLAIN, Ladder, advance
 from ucmdist.physics.ucm.gibbs.network import set_fields
 from ucmdist.physics.ucm.gibbs.patterns import project
 from ucmdist.physics.ucm.gibbs.resources import NANOSECONDS, seconds_per_sweep, work_per_sweep
@@ -30,7 +31,8 @@ def planted(teacher, inputs, examples):
     rng = np.random.default_rng(0)
     weights = draw_weights(rng, teacher, inputs, exact=True)
     instance = draw_instance(rng, weights, inputs, examples, teacher)
-    return instance, Chain.at(instance, weights), rng
+    room = Room.of(instance)
+    return instance, room, Ladder.at(instance, room, PLAIN, [weights]), rng
 
 
 def seconds_per_call(function):
@@ -43,28 +45,29 @@ def seconds_per_call(function):
 
 
 def time_a_sweep(teacher, inputs, examples):
-    instance, chain, rng = planted(teacher, inputs, examples)
-    cold = np.full(math.ceil(1e7 / (teacher.width * inputs * examples)), math.inf)
-    return seconds_per_call(lambda: sweep(instance, chain, cold, rng)) / len(cold)
+    instance, room, chain, rng = planted(teacher, inputs, examples)
+    sweeps = math.ceil(1e7 / (teacher.width * inputs * examples))
+    moves = sweeps * teacher.width
+    return seconds_per_call(lambda: advance(instance, room, chain, moves, rng)) / sweeps
 
 
 @numba.njit
-def first_parts(instance, chain, velocity, parts, repeats):
+def first_parts(instance, room, weights, velocity, parts, repeats):
     inputs, examples, patterns, parents, _ = instance
     for _ in range(repeats):
-        count = raise_walls(instance, chain, 0)
+        count = raise_walls(instance, room, 0)
         if parts > 1:
-            project(velocity, inputs, chain.walls.normals, count, chain.walls.approach)
-            project(chain.weights[0], inputs, patterns, examples, chain.fields)
+            project(velocity, inputs, room.walls.normals, count, room.walls.approach)
+            project(weights, inputs, patterns, examples, room.fields)
         if parts > 2:
-            set_fields(parents, chain.sums, 0, chain.fields)
+            set_fields(parents, room.sums, 0, room.fields)
         if parts > 3:
-            fly_about_origin(chain.walls, count, math.pi * inputs / count, math.inf)
+            fly_about_origin(room.walls, count, math.pi * inputs / count, math.inf)
 
 
 def profile():
-    instance, chain, rng = planted(Teacher([5], [0]), 64, 2560)
-    state = instance, chain, rng.standard_normal(64, np.float32)
+    instance, room, chain, rng = planted(Teacher([5], [0]), 64, 2560)
+    state = instance, room, chain.weights[0, 0], rng.standard_normal(64, np.float32)
     totals = [seconds_per_call(lambda n=n: first_parts(*state, n, 100)) for n in range(1, 5)]
     print("\nA move at K = 5, N = 64, α̂ = 8")
     for part, seconds in zip(
@@ -72,8 +75,8 @@ def profile():
     ):
         print(f"  {part:8}{seconds * 1e6:6.1f} µs")
     # A fresh compilation, because Numba keeps no assembly for code from its cache.
-    flight = numba.njit(error_model="numpy", **runtime(False))(fly_about_origin.py_func)
-    flight(chain.walls, 0, 0.1, math.inf)
+    flight = numba.njit(error_model="numpy", **runtime(False))(fly_about_origin)
+    flight(room.walls, 0, 0.1, math.inf)
     lines = flight.inspect_asm(flight.signatures[0]).splitlines()
     print("The bounce loop divides with:", *{" ".join(s.split()) for s in lines if "divps" in s})
 

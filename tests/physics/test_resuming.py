@@ -10,14 +10,20 @@ from ucmdist.modelling.registry import installed_model
 from ucmdist.physics import steps
 from ucmdist.physics.hopfield import network, perceptron
 from ucmdist.physics.hopfield.rules import RULES
-from ucmdist.physics.ucm.gibbs import protocol, walker
+from ucmdist.physics.ucm.gibbs import equilibrium, schedule, walker
 
 ATTEMPTS = 60
 TREE = {"L": 1, "branching": 3, "zeta": 1, "alpha_hat": 2, "N": 33}
 NETWORK = {"N": 50, "alpha": 0.3}
 SETTINGS = {"epsilon": 0.1, "epochs": 3, "trials": 10, "m_0": 0.6}
 POINTS = [
-    ("ucm.gibbs", TREE | {"sweeps": 120}),
+    ("ucm.gibbs", TREE | {"sweeps": 120, "start": "planted"}),
+    ("ucm.gibbs", TREE | {"sweeps": 24, "N": 8, "start": "tempered"}),
+    ("ucm.gibbs", TREE | {"N": 8, "alpha_hat": 5, "budget": 0.01}),
+    (
+        "ucm.gibbs",
+        TREE | {"alpha_hat": 0.5, "budget": 0.01},
+    ),  # Plain chains, then ladders.
     ("ucm.gibbs", TREE | {"sweeps": 120, "start": "annealed", "student": "free"}),
     ("ucm.gibbs", TREE | {"sweeps": 9, "start": "annealed", "alpha_hat": 12}),
     ("ucm.gibbs", TREE | {"start": "annealed"}),
@@ -44,8 +50,9 @@ def make_steps_short(monkeypatch):
 def test_a_resumed_point_has_the_same_bits_and_repeats_no_step(
     name, point, short_steps, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(protocol, "SHORTEST_STRETCH", 16)
-    monkeypatch.setattr(protocol, "longest_stretch", lambda *_: 64)
+    monkeypatch.setattr(schedule, "SHORTEST_STRETCH", 16)
+    monkeypatch.setattr(schedule, "longest_stretch", lambda *_: 64)
+    monkeypatch.setattr(equilibrium, "LARGEST_GAP", 0 if "budget" in point else 0.04)
     monkeypatch.setattr(perceptron, "SEARCH_STEPS", 30)
     model = installed_model(name)
     expected = compute(model, point, catch=False).values

@@ -6,13 +6,8 @@ import numpy as np
 import pytest
 
 from tests.physics.ucm.gibbs import plain
-from ucmdist.physics.ucm.gibbs.billiard import (
-    OUT_OF_REACH,
-    UNFINISHED,
-    Walls,
-    fly_about_centre,
-    fly_about_origin,
-)
+from tests.physics.ucm.gibbs.plain import fly_about_centre, fly_about_origin
+from ucmdist.physics.ucm.gibbs.billiard import OUT_OF_REACH, UNFINISHED, Walls
 from ucmdist.physics.ucm.gibbs.patterns import padded, random_patterns
 
 

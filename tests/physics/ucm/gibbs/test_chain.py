@@ -2,12 +2,20 @@
 
 import math
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import pytest
 
 from tests.physics.ucm.gibbs import plain
-from ucmdist.physics.ucm.gibbs.chain import Chain, raise_walls, sweep
+from ucmdist.physics.ucm.gibbs.ladder import (
+    MOVES,
+    REFUSED,
+    SWAPS,
+    SWAPS_TRIED,
+    advance,
+    spaced_betas,
+)
 from ucmdist.physics.ucm.tree import Teacher
 
 AGREES, DISAGREES = 4.5, 8.0  # In standard errors.
@@ -48,17 +56,15 @@ def rejection_sample(teacher, inputs, count, student, beta):
     return target, instance, np.array(kept)
 
 
-def rejection_z(teacher, inputs, count, student, beta, sweep=sweep):
-    """The largest gap between the means of chains and of the rejection sample."""
-    target, instance, kept = rejection_sample(teacher, inputs, count, student, beta)
+def rejection_z(teacher, inputs, count, student, betas, advance=advance, rung=0):
+    """The largest gap between the means on one rung of ladders and of the rejection sample."""
+    target, instance, kept = rejection_sample(teacher, inputs, count, student, betas[rung])
     rng, examples = np.random.default_rng(4), plain.examples_of(instance)
     paths = np.empty((30, 30, teacher.width, inputs))
     for path in paths:
-        chain = Chain.at(instance, target)
-        sweep(instance, chain, np.full(30, beta), rng)
-        for state in path:
-            sweep(instance, chain, np.full(2, beta), rng)
-            state[:] = chain.weights[:, :inputs]
+        states = islice(plain.sweeps(instance, target, betas, 2, rng, advance), 15, None)
+        for state, (ladder, _) in zip(path, states, strict=False):
+            state[:] = ladder.weights[ladder.students[rung], :, :inputs]
     context = target[:, :inputs], examples, teacher.branching
     exact, found = statistics(kept, *context), statistics(paths, *context).mean(axis=1)
     error = np.sqrt(exact.var(axis=0) / len(exact) + found.var(axis=0, ddof=1) / len(found))
@@ -69,53 +75,68 @@ TINY = Teacher([3], [1.2]), 5, 12
 TINY_TREE = Teacher([3, 3], [0.9, 1.5]), 9, 9
 
 
-@pytest.mark.parametrize("beta", [math.inf, 0.8])
+COLD, WARM, LADDER = [math.inf], [0.8], [math.inf, 2.0, 0.8, 0.2]
+
+
+@pytest.mark.parametrize(("betas", "rung"), [(COLD, 0), (WARM, 0), (LADDER, 0), (LADDER, 2)])
 @pytest.mark.parametrize("student", ["matched", "free"])
 @pytest.mark.parametrize("system", [TINY, TINY_TREE], ids=["3", "3x3"])
-def test_chains_agree_with_rejection_sampling(system, student, beta):
-    assert rejection_z(*system, student, beta) < AGREES
+def test_chains_and_ladders_agree_with_rejection_sampling(system, student, betas, rung):
+    assert rejection_z(*system, student, betas, rung=rung) < AGREES
 
 
 def with_the_free_prior(instance, *rest):
-    sweep(instance._replace(precision=np.eye(len(instance.precision))), *rest)
+    advance(instance._replace(precision=np.eye(len(instance.precision))), *rest)
 
 
-def at_half_the_beta(instance, chain, betas, rng):
-    sweep(instance, chain, betas / 2, rng)
+def at_half_the_beta(instance, room, ladder, *rest):
+    advance(instance, room, ladder._replace(betas=ladder.betas / 2), *rest)
+
+
+def swap_whatever_the_errors(ladder, rng):
+    ladder.students[:] = ladder.students[::-1].copy()
+
+
+def test_rejection_sampling_notices_a_fault_in_the_swaps():
+    faulty = plain.swaps_with(swap_whatever_the_errors)
+    assert rejection_z(*TINY, "matched", LADDER, faulty, rung=2) > DISAGREES
 
 
 @pytest.mark.parametrize(
-    ("student", "beta", "faulty"),
+    ("student", "betas", "faulty"),
     [
-        pytest.param("matched", math.inf, with_the_free_prior, id="prior"),
-        pytest.param("matched", 0.8, at_half_the_beta, id="temperature"),
-        pytest.param("matched", math.inf, plain.walls_on_every_pattern(), id="walls"),
-        pytest.param("free", math.inf, plain.stop_after_bounces(4), id="bounces"),
+        pytest.param("matched", COLD, with_the_free_prior, id="prior"),
+        pytest.param("matched", WARM, at_half_the_beta, id="temperature"),
+        pytest.param("matched", COLD, plain.walls_on_every_pattern(), id="walls"),
+        pytest.param("free", COLD, plain.stop_after_bounces(4), id="bounces"),
     ],
 )
-def test_rejection_sampling_notices_a_fault(student, beta, faulty):
-    assert rejection_z(*TINY, student, beta, faulty) > DISAGREES
+def test_rejection_sampling_notices_a_fault(student, betas, faulty):
+    assert rejection_z(*TINY, student, betas, faulty) > DISAGREES
 
 
-def exchange_z(teacher, sweep=sweep, instances=1500, inputs=16, count=96):
-    """A teacher drawn from the prior is a Gibbs sample, and a sweep must leave it one."""
+def exchange_z(teacher, advance=advance, instances=1500, inputs=16, count=96, betas=COLD, sweeps=6):
+    """A teacher drawn from the prior is a Gibbs sample, and sweeps must leave it one."""
     rng, changes, moved = np.random.default_rng(2), [], []
 
-    def describe(instance, chain):
-        units = plain.normalised(chain.weights[:, :inputs].astype(float))
+    def describe(instance, weights):
+        units = plain.normalised(weights[:, :inputs].astype(float))
         fields = plain.examples_of(instance) @ units.T
+        outputs = plain.output(fields, teacher.branching)
+        flipped = np.where(np.arange(teacher.width) == 0, -fields, fields)
+        pivotal = (plain.output(flipped, teacher.branching) != outputs).sum()
         nearest = np.log(abs(fields).min() + 1e-9)
-        return np.array([(units.sum(axis=0) ** 2).sum(), raise_walls(instance, chain, 0), nearest])
+        return np.array([(units.sum(axis=0) ** 2).sum(), pivotal, nearest, outputs.sum()])
 
     for _ in range(instances):
         target, instance = plain.draw(rng, teacher, inputs, count, exact=False)
-        chain = Chain.at(instance, target)
-        before = describe(instance, chain)
-        sweep(instance, chain, np.full(6, math.inf), rng)
-        changes.append(describe(instance, chain) - before)
-        moved.append((plain.normalised(chain.weights) * plain.normalised(target)).sum(axis=1))
+        ladder, _ = next(plain.sweeps(instance, target, betas, sweeps, rng, advance))
+        student = ladder.weights[ladder.students[0]]
+        changes.append(describe(instance, student) - describe(instance, target))
+        moved.append((plain.normalised(student) * plain.normalised(target)).sum(axis=1))
     assert np.mean(moved) < 0.99
-    return np.max(abs(np.mean(changes, axis=0)) / np.std(changes, axis=0)) * math.sqrt(instances)
+    scatter = np.maximum(np.std(changes, axis=0), 1e-12)
+    return np.max(abs(np.mean(changes, axis=0)) / scatter) * math.sqrt(instances)
 
 
 @pytest.mark.parametrize(
@@ -123,6 +144,18 @@ def exchange_z(teacher, sweep=sweep, instances=1500, inputs=16, count=96):
 )
 def test_student_and_teacher_are_exchangeable(teacher):
     assert exchange_z(teacher) < AGREES
+
+
+@pytest.mark.parametrize("teacher", [Teacher([3], [1.5]), Teacher([3, 3], [0, 0])], ids=str)
+def test_the_cold_rung_of_a_settled_ladder_is_exchangeable_with_the_teacher(teacher):
+    """The teacher is no sample of the warm rungs, so here they must settle first."""
+    ladder = {"betas": spaced_betas(4), "sweeps": 40}
+    assert exchange_z(teacher, instances=400, inputs=9, count=45, **ladder) < AGREES
+
+
+def test_the_exchange_notices_a_fault_in_the_swaps():
+    faulty, betas = plain.swaps_with(swap_whatever_the_errors), spaced_betas(4)
+    assert exchange_z(Teacher([3], [0]), faulty, instances=300, betas=betas) > DISAGREES
 
 
 @pytest.mark.parametrize(
@@ -138,7 +171,7 @@ def test_the_exchange_notices_a_fault(zeta, faulty):
 
 
 def test_the_means_of_planting_faults_is_itself_sound():
-    assert exchange_z(Teacher([3], [1.5]), plain.sweep_with(), instances=300) < AGREES
+    assert exchange_z(Teacher([3], [1.5]), plain.advance_with(), instances=300) < AGREES
 
 
 @pytest.mark.parametrize("beta", [math.inf, 1.0])
@@ -149,19 +182,40 @@ def test_the_means_of_planting_faults_is_itself_sound():
 def test_a_chain_keeps_its_books(branching, inputs, count, beta):
     rng, teacher = np.random.default_rng(3), Teacher(branching, [0.3] * len(branching))
     target, instance = plain.draw(rng, teacher, inputs, count)
-    chain = Chain.at(instance, target)
-    sweep(instance, chain, np.full(20, beta), rng)
-    tried, refused, _ = chain.tally
-    assert tried == 20 * teacher.width
-    assert refused <= 1
-    assert not chain.weights[:, inputs:].any()
-    fields = plain.examples_of(instance) @ chain.weights[:, :inputs].T / math.sqrt(inputs)
-    np.testing.assert_allclose(chain.sums[: teacher.width, :count].T, fields, atol=1e-5)
+    ladder, room = next(plain.sweeps(instance, target, [beta], 20, rng))
+    (weights,) = ladder.weights
+    assert ladder.tally[MOVES] == 20 * teacher.width
+    assert ladder.tally[REFUSED] <= 1
+    assert not weights[:, inputs:].any()
+    fields = plain.examples_of(instance) @ weights[:, :inputs].T / math.sqrt(inputs)
+    np.testing.assert_allclose(room.sums[: teacher.width, :count].T, fields, atol=1e-5)
     outputs = plain.output(fields, branching)
-    np.testing.assert_array_equal(np.sign(chain.sums[-1, :count]), outputs)
+    np.testing.assert_array_equal(np.sign(room.sums[-1, :count]), outputs)
+    assert ladder.errors == (outputs < 0).sum()
     assert (outputs < 0).any() == (beta < math.inf)
 
     for unit in (0, teacher.width - 1):
         flipped = np.where(np.arange(teacher.width) == unit, -fields, fields)
         decided = np.flatnonzero(plain.output(flipped, branching) != outputs)
-        np.testing.assert_array_equal(chain.chosen[: raise_walls(instance, chain, unit)], decided)
+        np.testing.assert_array_equal(
+            room.chosen[: plain.raise_walls(instance, room, unit)], decided
+        )
+
+
+def test_a_ladder_keeps_its_books_however_its_moves_are_split():
+    teacher, betas = Teacher([3, 3], [1, 1]), spaced_betas(9)
+    target, instance = plain.draw(np.random.default_rng(0), teacher, 20, 200)
+
+    def in_sevens(instance, room, ladder, moves, rng):
+        for done in range(0, moves, 7):
+            advance(instance, room, ladder, min(7, moves - done), rng)
+
+    (whole, _), (split, _) = (
+        next(plain.sweeps(instance, target, betas, 100, np.random.default_rng(1), each))
+        for each in (advance, in_sevens)
+    )
+    np.testing.assert_equal(whole, split)
+    fields = plain.examples_of(instance) @ whole.weights[..., :20].swapaxes(1, 2)
+    np.testing.assert_array_equal(whole.errors, (plain.output(fields, [3, 3]) < 0).sum(axis=1))
+    assert sorted(whole.students) == list(range(9)) != whole.students.tolist()
+    assert 0.3 < whole.tally[SWAPS] / whole.tally[SWAPS_TRIED] < 0.8

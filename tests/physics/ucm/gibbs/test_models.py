@@ -10,6 +10,7 @@ from ucmdist.modelling import Invalid, Status, compute, compute_point
 from ucmdist.modelling.registry import installed_model
 from ucmdist.physics.ucm.gibbs import protocol
 from ucmdist.physics.ucm.gibbs.models import gibbs
+from ucmdist.physics.ucm.gibbs.theory import consult_theory
 from ucmdist.physics.ucm.tree import Teacher
 
 ROOT = Path(__file__).parents[4]
@@ -34,6 +35,9 @@ def test_ordinary_cases_equilibrate_and_meet_the_finite_width_theory(zeta, alpha
     found, theory = samples(6, N=48, **point), compute_point(installed_model("ucm.finite"), point)
     assert found["equilibrated"].all()
     assert (found["stable_branch"] == branch).all()
+    assert (found["certified_by"] == 1).all()
+    assert (found["rungs"] == 1).all()
+    assert found["specialised"] == pytest.approx(1 - branch, abs=0.02)
     assert (found["train_error"] == 0).all()
     assert found["refused_share"].max() < 1e-3
     # At this N, the mean lies up to 5% low, and six samples scatter by 3%.
@@ -45,7 +49,7 @@ def test_ordinary_cases_equilibrate_and_meet_the_finite_width_theory(zeta, alpha
 
 
 def test_the_free_student_differs_from_the_matched_one():
-    point = {"L": 1, "branching": 5, "zeta": 4, "alpha_hat": 4, "N": 64}
+    point = {"L": 1, "branching": 5, "zeta": 4, "alpha_hat": 4, "N": 128}
     for student, eps_g, t in [("free", 0.126, 1.76), ("matched", 0.081, 3.98)]:
         found = samples(4, student=student, **point)
         assert found["equilibrated"].all()
@@ -63,9 +67,19 @@ def test_without_examples_a_student_guesses():
 STUCK = {"L": 1, "branching": 15, "N": 64, "alpha_hat": 6}
 
 
-@pytest.mark.parametrize("sweeps", [300, pytest.param(0, marks=pytest.mark.slow)])
-def test_a_planted_chain_that_is_stuck_is_not_equilibrated(sweeps):
+@pytest.mark.parametrize("sweeps", [12, pytest.param(150, marks=pytest.mark.slow)])
+def test_ladders_that_are_stuck_are_not_equilibrated(sweeps):
     found = compute_point(gibbs, {**STUCK, "sweeps": sweeps})
+    assert found["rungs"] > 1
+    assert found["r_hat"] > 2
+    assert found["certified_by"] == found["equilibrated"] == 0
+
+
+@pytest.mark.parametrize("asked", [{"start": "planted", "sweeps": 300}, {"budget": 0}])
+def test_a_planted_chain_that_is_stuck_is_not_equilibrated(asked):
+    found = compute_point(gibbs, STUCK | asked)
+    assert found["rungs"] == 1
+    assert found["sweeps_run"] <= 512
     assert found["eps_g"] < (0.148 + 0.275) / 2  # Nearer to where it sticks than to the truth.
     assert abs(found["r_q_gap"]) < 4
     assert found["stable_branch"] == 1
@@ -74,10 +88,63 @@ def test_a_planted_chain_that_is_stuck_is_not_equilibrated(sweeps):
 
 
 def test_a_chain_that_mixes_well_on_a_metastable_branch_is_not_equilibrated():
-    found = compute_point(gibbs, {**SMALL, "N": 128, "alpha_hat": 3.5, "sweeps": 6000})
+    point = {**SMALL, "N": 128, "alpha_hat": 3.5, "sweeps": 6000, "start": "planted"}
+    found = compute_point(gibbs, point)
     assert max(found["retention"], found["drift"], found["chain_gap"]) < 0.1
     assert not found["on_stable_branch"]
     assert not found["equilibrated"]
+
+
+def test_near_a_transition_the_theory_vouches_for_no_plain_chain():
+    found = samples(4, **SMALL, alpha_hat=6, start="planted")
+    assert found["on_stable_branch"].all()
+    assert found["retention"].max() <= 0.04
+    assert not found["equilibrated"].any()
+
+
+@pytest.mark.parametrize("student", ["matched", "free"])
+def test_ladders_and_the_theory_certify_one_state(student):
+    point = {"L": 1, "branching": 3, "zeta": 0.5, "N": 16, "alpha_hat": 0.7, "student": student}
+    plain, tempered = (samples(4, **point, start=start) for start in ("auto", "tempered"))
+    assert plain["certified_by"].tolist() == [1] * 4
+    assert tempered["certified_by"].tolist() == [2] * 4
+    assert tempered["r_hat"].max() <= 1.05
+    assert tempered["ess"].min() >= 32
+    error = np.hypot(plain["eps_g_error"], tempered["eps_g_error"])
+    assert (abs(plain["eps_g"] - tempered["eps_g"]) < 4 * error).all()
+
+
+def test_ladders_follow_plain_chains_that_fail(monkeypatch):
+    monkeypatch.setattr(protocol.schedule, "longest_stretch", lambda *_: 256)
+    monkeypatch.setattr(protocol.equilibrium, "LARGEST_GAP", 0)
+    assert compute_point(gibbs, {**SMALL, "alpha_hat": 0.5})["certified_by"] == 2
+
+
+def test_the_budget_bounds_the_sweeps(monkeypatch):
+    monkeypatch.setattr(protocol.equilibrium, "FEWEST_SAMPLES", math.inf)
+    point = {**SMALL, "N": 8, "alpha_hat": 4}
+    short, long = (compute_point(gibbs, point | {"budget": budget}) for budget in (0.05, 0.2))
+    assert short["rungs"] > 1
+    assert long["sweeps_run"] == 4 * short["sweeps_run"]
+    assert not long["equilibrated"]
+
+
+@pytest.mark.parametrize(("branching", "N", "level"), [([3], 8, 0), ([9], 9, 0), ([3, 3], 9, 1)])
+def test_alignment_does_not_make_a_random_student_specialised(branching, N, level):
+    point = {f"K_{layer}": children for layer, children in enumerate(branching, start=1)}
+    found = compute_point(gibbs, point | {"L": len(point), "N": N, "level": level, "alpha_hat": 0})
+    assert found["r"][0] > 0.25
+    assert found["specialised"] < 0.03
+
+
+def test_a_tree_specialises_one_level_after_the_other():
+    point = {"L": 2, "branching": 3, "zeta_1": 2, "zeta_2": 0, "N": 32, "start": "planted"}
+    found = [
+        compute_point(gibbs, point | {"level": level, "alpha_hat": 2.5 * 3**level, "sweeps": 900})
+        for level in range(3)
+    ]
+    shares = [each["specialised"] for each in found]
+    assert shares == pytest.approx([0, 1, math.nan], abs=0.1, nan_ok=True)
 
 
 def test_the_burn_in_grows_until_the_chain_has_forgotten_the_teacher():
@@ -90,7 +157,7 @@ def test_the_burn_in_grows_until_the_chain_has_forgotten_the_teacher():
     assert automatic["r"][0] < 0.25
 
 
-@pytest.mark.parametrize("start", ["planted", "annealed"])
+@pytest.mark.parametrize("start", ["planted", "annealed", "tempered"])
 @pytest.mark.parametrize("sweeps", [1, 2, 10])
 def test_a_few_sweeps_are_made_as_asked_and_are_not_enough(sweeps, start):
     found = compute_point(gibbs, {**SMALL, "alpha_hat": 8, "sweeps": sweeps, "start": start})
@@ -133,7 +200,10 @@ def test_the_free_student_is_not_trusted_near_the_transition():
     point = {"L": 1, "branching": 5, "zeta": 4}
     critical = 5 * compute_point(installed_model("ucm.finite_critical"), point)["alpha_hat_c"]
     for share, matched, free in [(0.3, 1, 1), (1.1, 0, math.nan), (4, 0, 0)]:
-        found = [protocol.consult_theory(teacher, share * critical, s) for s in ("matched", "free")]
+        found = [
+            consult_theory(teacher, 64, round(64 * share * critical), s)
+            for s in ("matched", "free")
+        ]
         np.testing.assert_equal([each.branch for each in found], [matched, free])
 
 
@@ -168,7 +238,7 @@ def test_a_point_too_large_for_the_worker_is_refused_unstarted():
 
 @pytest.mark.parametrize(("inputs", "alpha_hat"), [(32, 1500), (512, 30)])
 def test_the_declared_memory_covers_what_is_used(inputs, alpha_hat):
-    point = {**SMALL, "N": inputs, "alpha_hat": alpha_hat, "sweeps": 1}
+    point = {**SMALL, "N": inputs, "alpha_hat": alpha_hat, "sweeps": 1, "start": "planted"}
     compute_point(gibbs, point | {"N": 3})
     tracemalloc.start()
     try:
@@ -176,13 +246,15 @@ def test_the_declared_memory_covers_what_is_used(inputs, alpha_hat):
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    declared, fixed = (gibbs.memory([3], [0], 0, load, inputs) for load in (alpha_hat, 0))
+    declared, fixed = (
+        gibbs.memory([3], [0], 0, load, inputs, "planted") for load in (alpha_hat, 0)
+    )
     assert 0.7 * (declared - fixed) < peak < declared
 
 
 def test_the_cost_grows_with_the_size_and_the_sweeps():
     def cost(width=5, inputs=128, sweeps=0):
-        return gibbs.cost([width], [0], 0, 8, inputs, "matched", "planted", sweeps)
+        return gibbs.cost([width], [0], 0, 8, inputs, "matched", "planted", sweeps, 60)
 
     assert cost() < min(cost(width=9), cost(inputs=256) / 2, cost(sweeps=10**5) / 10)
 

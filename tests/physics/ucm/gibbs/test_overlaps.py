@@ -24,9 +24,9 @@ def automorphisms(branching):
 def test_the_relabelling_is_the_best_of_all_automorphisms(branching):
     every, rng = np.array(automorphisms(branching)), np.random.default_rng(0)
     units = np.arange(every.shape[1])
-    for matrix in rng.standard_normal((10, len(units), len(units))):
-        best = every[matrix[units, every].sum(axis=1).argmax()]
-        np.testing.assert_array_equal(overlaps.best_relabelling(matrix, branching), best)
+    matrices = rng.standard_normal((10, len(units), len(units)))
+    best = every[matrices[:, units, every].sum(axis=-1).argmax(axis=1)]
+    np.testing.assert_array_equal(overlaps.best_relabelling(matrices, branching), best)
 
 
 @pytest.mark.parametrize(
@@ -41,8 +41,8 @@ def test_the_relabelling_is_the_best_of_all_automorphisms(branching):
 )
 def test_a_relabelled_teacher_has_the_overlaps_zeta(teacher, expected):
     weights = draw_weights(np.random.default_rng(0), teacher, 20, exact=True)
-    matrix = overlaps.aligned(weights, 3 * weights[::-1], teacher)
-    sums = overlaps.block_sums(matrix, teacher)
+    matrix = overlaps.aligned(weights[None], 3 * weights[None, ::-1], teacher)
+    (sums,) = overlaps.block_sums(matrix, teacher)
     np.testing.assert_allclose(overlaps.by_layer(sums, teacher), expected, atol=1e-6)
     eigenvalues = np.where(teacher.multiplicities > 0, teacher.eigenvalues, np.nan)
     np.testing.assert_allclose(overlaps.by_eigenspace(sums, teacher), eigenvalues, atol=1e-6)

@@ -23,12 +23,12 @@ from ucmdist.physics.simd import (
     fma,
     full,
     lane_max,
-    lean_kernel,
     load,
     mask_of,
     maximum,
     sqrt,
     store,
+    subroutine,
     where,
 )
 from ucmdist.physics.ucm.gibbs.patterns import LANES, WORD, Bits, Singles, word_masks
@@ -70,7 +70,14 @@ def sine_and_versine(half_tangent: float) -> tuple[float, float]:
     return sine, sine * half_tangent
 
 
-@lean_kernel
+@subroutine
+def clear(vector: Singles) -> None:
+    """A loop, which compiles several times faster than an assignment to a slice."""
+    for i in range(len(vector)):
+        vector[i] = 0
+
+
+@subroutine
 def turn_round(walls: Walls, wall: int) -> None:
     for word in range(len(walls.masks)):
         walls.normals[word, wall] ^= walls.masks[word]
@@ -131,11 +138,11 @@ def _most_bounces(inputs: int) -> int:
     return 1000 + 100 * inputs
 
 
-@lean_kernel
+@subroutine
 def fly_about_centre(walls: Walls, count: int, half_tangent: float, barrier: float) -> int:
     """Fly among the first `count` walls, fill in the deflection and count the bounces."""
     inputs, _, normals, gaps, approaches, offsets, _, deflection = walls
-    deflection[:] = 0
+    clear(deflection)
     left, sine, versine, kick, wall = half_tangent, 0.0, 0.0, 0.0, 0
     for bounces in range(_most_bounces(inputs)):
         # In one pass: fly to the wall found last, apply its kick, and find the next wall.
@@ -169,14 +176,14 @@ def fly_about_centre(walls: Walls, count: int, half_tangent: float, barrier: flo
     return UNFINISHED
 
 
-@lean_kernel
+@subroutine
 def fly_about_origin(walls: Walls, count: int, half_tangent: float, barrier: float) -> int:
     """The same for m = 0 and T < π/2, at half the cost.
 
     The walls pass through the origin, and w(t)/cos t moves in straight lines in the time tan t.
     """
     inputs, _, normals, gaps, approaches, _, _, deflection = walls
-    deflection[:] = 0
+    clear(deflection)
     sine, versine = sine_and_versine(half_tangent)
     end, shrink = sine / (1 - versine), (1 - versine) / math.sqrt(inputs)
     now, step, kick, wall = 0.0, np.float32(0), 0.0, 0

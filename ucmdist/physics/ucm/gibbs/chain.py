@@ -1,4 +1,4 @@
-"""A Markov chain of students, which moves one first-layer unit at a time."""
+"""The move of the Markov chains: a flight of one first-layer unit."""
 
 import math
 from typing import NamedTuple
@@ -6,63 +6,62 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ucmdist.physics.simd import aligned_zeros, append, arange, lean_kernel, mask_of
+from ucmdist.physics.simd import aligned_zeros, append, arange, mask_of, subroutine
 from ucmdist.physics.ucm.gibbs.billiard import (
     OUT_OF_REACH,
     UNFINISHED,
     Walls,
+    clear,
     fly_about_centre,
     fly_about_origin,
     sine_and_versine,
     turn_round,
 )
 from ucmdist.physics.ucm.gibbs.instance import Doubles, Instance
-from ucmdist.physics.ucm.gibbs.network import evaluate, pivotal, set_fields
-from ucmdist.physics.ucm.gibbs.patterns import LANES, Singles, project
+from ucmdist.physics.ucm.gibbs.network import pivotal, set_fields
+from ucmdist.physics.ucm.gibbs.patterns import LANES, WORD, Singles, project
 
 BOUNCES_PER_INPUT = 2.0
 _LONGEST_FLIGHT = 0.9
 """tan(T/2), just short of the quarter turn after which free weights are independent."""
 
 
-class Chain(NamedTuple):
-    """A student, with the room that its moves need."""
+class Room(NamedTuple):
+    """The arrays that a move works in. Students take turns in one room."""
 
-    weights: Singles
     sums: Singles
-    tally: NDArray[np.int64]
-    """The moves tried, the moves refused, and the bounces."""
+    """Of the student whose turn it is."""
     walls: Walls
     chosen: NDArray[np.uint32]
     """The pattern behind each wall."""
     fields: Singles
-    vectors: Singles
+    centre: Singles
+    backward: Singles
+    end: Singles
 
     @classmethod
-    def at(cls, instance: Instance, weights: Singles) -> "Chain":
+    def of(cls, instance: Instance) -> "Room":
         inputs, _, patterns, parents, _ = instance
-        count = patterns.shape[1]
-        sums = aligned_zeros((len(parents) + 1, count), np.float32)
-        evaluate(weights, inputs, parents, patterns, sums)
+        words, count = patterns.shape
         return cls(
-            weights.copy(),
-            sums,
-            tally=np.zeros(3, np.int64),
-            walls=Walls.room_for(inputs, patterns),
-            chosen=np.zeros(count, np.uint32),
-            fields=aligned_zeros((count,), np.float32),
-            vectors=aligned_zeros((3, weights.shape[1]), np.float32),
+            aligned_zeros((len(parents) + 1, count), np.float32),
+            Walls.room_for(inputs, patterns),
+            np.zeros(count, np.uint32),
+            aligned_zeros((count,), np.float32),
+            *aligned_zeros((3, WORD * words), np.float32),
         )
 
 
-@lean_kernel
-def raise_walls(instance: Instance, chain: Chain, unit: int) -> int:
+@subroutine
+def raise_walls(instance: Instance, room: Room, unit: int) -> int:
     """Make a wall of each pattern that is pivotal for the unit, and count them."""
     _, examples, patterns, parents, _ = instance
-    sums, walls, chosen = chain.sums, chain.walls, chain.chosen
+    sums, walls, chosen = room.sums, room.walls, room.chosen
     count = 0
     for start in range(0, examples, LANES):
-        bits = pivotal(parents, sums, unit, start) & ((1 << min(LANES, examples - start)) - 1)
+        bits = pivotal(parents, sums, unit, start)
+        if examples - start < LANES:
+            bits &= (1 << (examples - start)) - 1
         count += append(chosen, count, start + arange(LANES, np.uint32), mask_of(bits, LANES))
     for word in range(len(patterns)):
         for wall in range(count):
@@ -72,14 +71,15 @@ def raise_walls(instance: Instance, chain: Chain, unit: int) -> int:
         walls.climb[wall] = 1
         if walls.gap[wall] <= 0:
             turn_round(walls, wall)
-    walls.gap[count : count + LANES] = OUT_OF_REACH
+    for wall in range(count, count + -count % LANES):
+        walls.gap[wall] = OUT_OF_REACH
     return count
 
 
-@lean_kernel
+@subroutine
 def conditional_mean(precision: Doubles, weights: Singles, unit: int, centre: Singles) -> bool:
     """The centre of the unit's prior, given the other units. False if it does not feel them."""
-    centre[:] = 0
+    clear(centre)
     coupled = False
     for other in range(len(weights)):
         if other != unit and precision[unit, other] != 0:
@@ -90,22 +90,29 @@ def conditional_mean(precision: Doubles, weights: Singles, unit: int, centre: Si
     return coupled
 
 
-@lean_kernel
+@subroutine
 def move(
-    instance: Instance, chain: Chain, unit: int, beta: float, rng: np.random.Generator
-) -> None:
-    """One flight of a unit. At β = ∞ the chain must be free of errors."""
+    instance: Instance,
+    room: Room,
+    weights: Singles,
+    unit: int,
+    beta: float,
+    rng: np.random.Generator,
+) -> bool:
+    """One flight of a unit of the student in the room. At β = ∞ it must be free of errors.
+
+    False if rounding has spoilt the flight, and the student stays as it was.
+    """
     inputs, examples, patterns, parents, precision = instance
-    weights, walls, fields = chain.weights, chain.walls, chain.fields
-    centre, backward, end = chain.vectors
-    count = raise_walls(instance, chain, unit)
+    _, walls, chosen, fields, centre, backward, end = room
+    count = raise_walls(instance, room, unit)
     spread = 1 / math.sqrt(precision[unit, unit])
     for i in range(inputs):
         backward[i] = spread * rng.standard_normal()
     project(backward, inputs, walls.normals, count, walls.approach)
 
     # Detailed balance needs a time that depends neither on this unit's weights nor on the path.
-    typical = min(_LONGEST_FLIGHT, BOUNCES_PER_INPUT * math.pi / 2 * inputs / max(count, 1))
+    typical = min(_LONGEST_FLIGHT, BOUNCES_PER_INPUT * math.pi / 2 * inputs / (count or 1))
     half_tangent = min(_LONGEST_FLIGHT, typical * (0.5 + rng.random()))
     barrier = 2 * beta * spread * spread
     if conditional_mean(precision, weights, unit, centre):
@@ -119,29 +126,12 @@ def move(
         start = np.float64(weights[unit, i])
         end[i] = start - (start - centre[i]) * versine - backward[i] * sine + walls.deflection[i]
     project(end, inputs, patterns, examples, fields)
-    chain.tally[0] += 1
-    if bounces == UNFINISHED or not _behind_its_walls(chain, count):
-        chain.tally[1] += 1
-        return
-    chain.tally[2] += bounces
+    strays = 0  # New fields that do not lie on the side that the flight ended on.
+    for wall in range(count):
+        strays += (fields[chosen[wall]] > 0) != (walls.climb[wall] > 0)
+    if bounces == UNFINISHED or strays:
+        return False
     for i in range(inputs):
         weights[unit, i] = end[i]
-    set_fields(parents, chain.sums, unit, fields)
-
-
-@lean_kernel
-def _behind_its_walls(chain: Chain, count: int) -> bool:
-    """Whether the new fields lie on the sides that the flight ended on, in spite of rounding."""
-    fields, chosen, climb = chain.fields, chain.chosen, chain.walls.climb
-    strays = 0
-    for wall in range(count):
-        strays += (fields[chosen[wall]] > 0) != (climb[wall] > 0)
-    return strays == 0
-
-
-@lean_kernel
-def sweep(instance: Instance, chain: Chain, betas: Doubles, rng: np.random.Generator) -> None:
-    """Move every unit once at each inverse temperature."""
-    for beta in betas:
-        for unit in range(len(chain.weights)):
-            move(instance, chain, unit, beta, rng)
+    set_fields(parents, room.sums, unit, fields)
+    return True

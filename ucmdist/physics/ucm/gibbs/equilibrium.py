@@ -1,50 +1,23 @@
 """The diagnostics behind `equilibrated`."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ucmdist.physics.ucm.finite.branch import Unresolved
-from ucmdist.physics.ucm.finite.models import finite
-from ucmdist.physics.ucm.gibbs.instance import Doubles, spectrum
+from ucmdist.physics.ucm.gibbs.convergence import r_hat_and_ess
+from ucmdist.physics.ucm.gibbs.instance import Doubles
 from ucmdist.physics.ucm.gibbs.measure import Stretch, mean_and_error
-from ucmdist.physics.ucm.gibbs.overlaps import by_eigenspace
+from ucmdist.physics.ucm.gibbs.specialisation import learned_shares
+from ucmdist.physics.ucm.gibbs.theory import Theory
 from ucmdist.physics.ucm.tree import Teacher
 
 LARGEST_GAP = 0.04
 """For the retention, the drift and the gap between the chains."""
 LARGEST_R_Q_GAP = 4.0
 """In standard deviations of one student's r: the teacher is itself only one draw."""
-_THEORY_DRAWS = 4096
-
-
-class Theory(NamedTuple):
-    """What the finite-width theory says of the stable state."""
-
-    branch: float
-    learned: Doubles
-    """x_m"""
-
-
-def consult_theory(tree: Teacher, load: float, student: str) -> Theory:
-    """All NaN where the theory cannot tell which branch is stable."""
-    unknown = Theory(math.nan, np.full(tree.depth + 1, np.nan))
-    if tree.width == 1:
-        return Theory(tree.depth, unknown.learned)
-    shape = tree.depth, tree.branching, tree.zeta
-    try:
-        found = finite(*shape, tree.depth, load, _THEORY_DRAWS, disorder=np.random.default_rng(0))
-    except Unresolved:
-        return unknown
-    # The theory is the matched student's. The free prior raises the free energy of a branch by
-    # up to the divergence of the two priors, so the stable branch must lead by that much.
-    divergence = -(tree.multiplicities * np.log(spectrum(tree))).sum() / 2
-    stable, energies = found["stable_branch"], found["branch_free_energy"]
-    leads = np.delete(energies, stable) - energies[stable]
-    if student == "free" and divergence > 0 and np.any(leads < divergence):
-        return unknown
-    return Theory(stable, found["x"])
+LARGEST_R_HAT = 1.05
+FEWEST_SAMPLES = 32
+"""Effective ones. With so many, a run's own error is small beside the scatter of instances."""
 
 
 class Mixing(NamedTuple):
@@ -88,13 +61,22 @@ def r_q_gap(stretch: Stretch) -> float:
         return (r.mean() - q.mean()) / r.std()
 
 
-def learned_shares(stretch: Stretch, tree: Teacher) -> Doubles:
-    """x_m of each chain: the cosine between it and the teacher, in each eigenspace."""
-    mixed, own = (
-        by_eigenspace(sums.mean(axis=(0, 1)), tree)
-        for sums in (stretch.to_teacher.overlaps, stretch.own_overlaps)
-    )
-    return mixed / np.sqrt(own * spectrum(tree))
+class Agreement(NamedTuple):
+    """Of two ladders, in the worst of ε_g and the learned shares of the eigenspaces."""
+
+    r_hat: float
+    ess: float
+
+    @property
+    def good(self) -> bool:
+        return self.r_hat <= LARGEST_R_HAT and self.ess >= FEWEST_SAMPLES
+
+
+def agreement(stretch: Stretch, tree: Teacher) -> Agreement:
+    shares = learned_shares(stretch, tree)[..., tree.multiplicities > 0]
+    series = [stretch.to_teacher.disagreement, *np.moveaxis(shares, -1, 0)]
+    r_hats, sizes = np.transpose([r_hat_and_ess(each.reshape(-1, 4).T) for each in series])
+    return Agreement(r_hats.max(), sizes.min())
 
 
 def on_stable_branch(stretch: Stretch, tree: Teacher, inputs: int, theory: Theory) -> bool:
@@ -103,7 +85,7 @@ def on_stable_branch(stretch: Stretch, tree: Teacher, inputs: int, theory: Theor
     # What alignment makes of pure noise: the best of K_j! matchings, in each block.
     children = np.array(tree.branching)[levels]
     by_chance = np.sqrt(2 * np.log(children) / inputs)
-    shares, expected = learned_shares(stretch, tree)[:, levels], theory.learned[levels]
+    shares = learned_shares(stretch, tree).mean(axis=(0, 1))[:, levels]
     unlearned = shares < by_chance + 0.2
-    learned = shares > (by_chance + expected) / 2
+    learned = shares > (by_chance + theory.learned[levels]) / 2
     return bool(np.where(levels < theory.branch, unlearned, learned).all())

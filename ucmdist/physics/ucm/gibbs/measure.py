@@ -1,8 +1,6 @@
 """Measure a stretch of two chains: how far they are from the teacher, each other and their past."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -57,14 +55,10 @@ def measure(
     disagreement, overlaps = np.zeros((count, len(_FIRST))), np.zeros((count, len(_FIRST), levels))
     own = np.zeros((count, 2, 2, levels))
     for snapshot in steps(range(count), disagreement, overlaps, own):
-        networks = [*path[0, snapshot], *path[1, snapshot], target]
+        networks = np.array([*path[0, snapshot], *path[1, snapshot], target])
         disagreement[snapshot] = _disagreements(instance, networks, rng)
-        for pair, (first, second) in enumerate(zip(_FIRST, _SECOND, strict=True)):
-            matrix = aligned(networks[first], networks[second], tree)
-            overlaps[snapshot, pair] = block_sums(matrix, tree)
-        for half, chain in product(range(2), repeat=2):
-            student = path[half, snapshot, chain]
-            own[snapshot, half, chain] = block_sums(cosines(student, student), tree)
+        overlaps[snapshot] = block_sums(aligned(networks[_FIRST], networks[_SECOND], tree), tree)
+        own[snapshot] = block_sums(cosines(networks[:4], networks[:4]), tree).reshape(2, 2, levels)
     return Stretch(
         Comparison(disagreement[:, :4].reshape(-1, 2, 2), overlaps[:, :4].reshape(own.shape)),
         Comparison(disagreement[:, 4:6], overlaps[:, 4:6]),
@@ -73,9 +67,7 @@ def measure(
     )
 
 
-def _disagreements(
-    instance: Instance, networks: Sequence[Singles], rng: np.random.Generator
-) -> Doubles:
+def _disagreements(instance: Instance, networks: Singles, rng: np.random.Generator) -> Doubles:
     # ε_g falls as NK/P, so about 2P tests keep their noise near that of the student itself.
     rounds = 1 + 2 * instance.examples // TESTS_AT_ONCE
     sums = aligned_zeros((len(instance.parents) + 1, TESTS_AT_ONCE), np.float32)

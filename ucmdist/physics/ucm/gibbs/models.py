@@ -1,5 +1,6 @@
 """The model `ucm.gibbs`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,12 @@ import numpy as np
 from ucmdist.modelling import Output, Parameter, model
 from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
 from ucmdist.physics.steps import resumable
+from ucmdist.physics.ucm.gibbs.ladder import MOVES, REFUSED, SWAPS, SWAPS_TRIED
 from ucmdist.physics.ucm.gibbs.measure import Stretch, pooled
 from ucmdist.physics.ucm.gibbs.overlaps import by_layer
 from ucmdist.physics.ucm.gibbs.protocol import Experiment
 from ucmdist.physics.ucm.gibbs.resources import cost, memory, pose
+from ucmdist.physics.ucm.gibbs.specialisation import has_learned
 from ucmdist.physics.ucm.parameters import ALPHA_HAT, BRANCHING, DEPTH, LAYER, LEVEL, STUDENT, ZETA
 from ucmdist.physics.ucm.tree import Teacher
 
@@ -21,9 +24,10 @@ INPUTS = Parameter(
 START = Parameter(
     "start",
     str,
-    default="planted",
-    description="planted: the chains start at the teacher; annealed: at random, and are cooled",
-    choices=("planted", "annealed"),
+    default="auto",
+    description="planted: two chains from the teacher; annealed: from random students, cooled; "
+    "tempered: a ladder from each; auto: planted where that can be trusted, else tempered",
+    choices=("auto", "planted", "annealed", "tempered"),
 )
 SWEEPS = Parameter(
     "sweeps",
@@ -33,6 +37,13 @@ SWEEPS = Parameter(
     minimum=0,
     maximum=10**8,
 )
+BUDGET = Parameter(
+    "budget",
+    default=60.0,
+    description="the most that tempering may cost if `sweeps` is 0, in nominal CPU-seconds",
+    minimum=0,
+    maximum=1e7,
+)
 
 _MEASURED = (
     Output("eps_g", "generalisation error", r"$\varepsilon_g$"),
@@ -40,6 +51,7 @@ _MEASURED = (
     Output("q", "scaled overlap of two students, aligned", "$q$", [LAYER]),
     Output("t", "scaled overlap of a student's own units", "$t$", [LAYER]),
     Output("r_total", "sum of all student–teacher overlaps over K", r"$\sum_{jk} R_{jk}/K$"),
+    Output("specialised", "share of the sampled students that have learned `level`"),
 )
 _ERRORS = [
     Output(
@@ -55,9 +67,12 @@ _DIAGNOSTICS = (
     Output("train_error", "share of the examples that the student gets wrong", r"$\varepsilon_t$"),
     Output(
         "equilibrated",
-        "1 if every diagnostic says that this is the stable Gibbs state",
+        "1 if the run is certified to sample the Gibbs state",
         role="flag",
     ),
+    Output("certified_by", "0: nothing; 1: the theory; 2: two ladders that agree", role="label"),
+    Output("r_hat", "split R̂ of the two chains", r"$\hat R$"),
+    Output("ess", "effective sample size of the two chains"),
     Output("retention", "how much nearer a chain is to its own past than to the other's"),
     Output("drift", "gap between the halves of the burn-in's last stretch"),
     Output("chain_gap", "gap between the two chains"),
@@ -69,14 +84,16 @@ _DIAGNOSTICS = (
     ),
     Output("on_stable_branch", "1 if both chains are on that branch"),
     Output("sweeps_run", "sweeps that each chain made"),
+    Output("rungs", "temperatures of each chain; 1 without tempering"),
+    Output("swap_share", "share of the swaps between neighbouring rungs that were accepted"),
     Output("refused_share", "share of the moves undone because of rounding"),
 )
 
 
 @model(
     name="ucm.gibbs",
-    version=2,
-    parameters=[DEPTH, BRANCHING, ZETA, LEVEL, ALPHA_HAT, INPUTS, STUDENT, START, SWEEPS],
+    version=3,
+    parameters=[DEPTH, BRANCHING, ZETA, LEVEL, ALPHA_HAT, INPUTS, STUDENT, START, SWEEPS, BUDGET],
     outputs=[*_MEASURED, *_ERRORS, *_DIAGNOSTICS],
     disorder=["L", "branching", "zeta", "level", "alpha_hat", "N"],
     cost=cost,
@@ -95,6 +112,7 @@ def gibbs(
     student: str,
     start: str,
     sweeps: int,
+    budget: float,
     *,
     disorder: np.random.Generator,
     rng: np.random.Generator,
@@ -105,30 +123,36 @@ def gibbs(
     Average with `ds.ucm.mean()`, which gives a mean only where the runs can be trusted.
     """
     teacher, examples = pose(branching, zeta, level, alpha_hat, N)
-    experiment = Experiment(teacher, N, examples, student, start, disorder, rng)
-    with resumable(checkpoint, *experiment.walkers):
-        verdict = experiment.run_for(sweeps) if sweeps else experiment.run_until_equilibrated()
-    tried, refused, _ = np.sum([walker.chain.tally for walker in experiment.walkers], axis=0)
+    experiment = Experiment(teacher, N, examples, student, disorder, rng)
+    with resumable(checkpoint):
+        verdict = experiment.run(start, sweeps, budget)
+    first, second = verdict.walkers
+    tally = first.ladder.tally + second.ladder.tally
     return {
-        **_estimates(verdict.measured.stretch, teacher),
+        **_estimates(verdict.measured.stretch, teacher, level, N),
+        **verdict.trial.agreement._asdict(),
         **verdict.trial.mixing._asdict(),
         "train_error": verdict.measured.train_error,
-        "equilibrated": verdict.equilibrated,
+        "equilibrated": bool(verdict.certified_by),
+        "certified_by": int(verdict.certified_by),
         "r_q_gap": verdict.measured.r_q_gap,
         "stable_branch": experiment.theory.branch,
         "on_stable_branch": verdict.trial.on_stable_branch and verdict.measured.on_stable_branch,
-        "sweeps_run": experiment.walkers[0].sweeps,
-        "refused_share": refused / tried,
+        "sweeps_run": first.sweeps,
+        "rungs": len(first.ladder.betas),
+        "swap_share": tally[SWAPS] / tally[SWAPS_TRIED] if tally[SWAPS_TRIED] else math.nan,
+        "refused_share": tally[REFUSED] / tally[MOVES],
     }
 
 
-def _estimates(stretch: Stretch, teacher: Teacher) -> dict[str, Any]:
+def _estimates(stretch: Stretch, teacher: Teacher, level: int, inputs: int) -> dict[str, Any]:
     series = {
         "eps_g": stretch.to_teacher.disagreement,
         "r": by_layer(stretch.to_teacher.overlaps, teacher),
         "q": by_layer(stretch.to_other_past.overlaps[:, None], teacher),
         "t": by_layer(stretch.own_overlaps, teacher),
         "r_total": stretch.to_teacher.overlaps[..., -1] / teacher.width,
+        "specialised": has_learned(stretch, teacher, level, inputs),
     }
     estimates = {}
     for name, values in series.items():

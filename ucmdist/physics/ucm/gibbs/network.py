@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.simd import Lanes, bits_of, lean_kernel, load, store, where
+from ucmdist.physics.simd import Lanes, bits_of, lean_kernel, load, store, subroutine, where
 from ucmdist.physics.ucm.gibbs.patterns import LANES, Bits, Singles, project
 from ucmdist.physics.ucm.tree import Teacher
 
@@ -54,7 +54,7 @@ def pivotal(parents: Indices, sums: Singles, unit: int, start: int) -> int:
     return found
 
 
-@lean_kernel
+@subroutine
 def set_fields(parents: Indices, sums: Singles, unit: int, fields: Singles) -> None:
     """Give one unit new fields, and pass the change up the tree."""
     for start in range(0, len(fields), LANES):
@@ -67,10 +67,10 @@ def set_fields(parents: Indices, sums: Singles, unit: int, fields: Singles) -> N
             store(sums, (node, start), new)
 
 
-@lean_kernel
+@subroutine
 def count_errors(sums: Singles, count: int) -> int:
     """The outputs that are not +1, among the first `count`."""
     errors = 0
-    for output in sums[-1, :count]:
-        errors += output < 0
+    for pattern in range(count):
+        errors += sums[-1, pattern] < 0
     return errors

@@ -1,6 +1,5 @@
 """Overlaps of two networks, up to the relabellings of units that leave the tree unchanged."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,60 +12,58 @@ from ucmdist.physics.ucm.tree import Teacher
 
 
 @kernel
-def _dot(first: Singles, second: Singles) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += np.float64(first[i]) * second[i]
-    return total
+def _products(first: Singles, second: Singles, found: Doubles) -> None:
+    """Plain loops round alike on every CPU, as BLAS does not."""
+    for pair in range(len(found)):
+        for row in range(found.shape[1]):
+            for column in range(found.shape[2]):
+                total = 0.0
+                for i in range(first.shape[2]):
+                    total += np.float64(first[pair, row, i]) * second[pair, column, i]
+                found[pair, row, column] = total
 
 
-@kernel
 def cosines(first: Singles, second: Singles) -> Doubles:
-    """Of the angle between each unit of one network and each unit of another."""
-    found = np.empty((len(first), len(second)))
-    for column in range(len(second)):
-        length = math.sqrt(_dot(second[column], second[column]))
-        for row in range(len(first)):
-            found[row, column] = _dot(first[row], second[column]) / length
-    for row in range(len(first)):
-        length = math.sqrt(_dot(first[row], first[row]))
-        for column in range(len(second)):
-            found[row, column] /= length
-    return found
+    """[pair, unit, unit]: of the angles between the units of one network and those of another."""
+    found = np.empty((len(first), first.shape[1], second.shape[1]))
+    _products(first, second, found)
+    rows, columns = (np.sqrt(np.square(each, dtype=float).sum(axis=-1)) for each in (first, second))
+    return found / (rows[:, :, None] * columns[:, None, :])
 
 
 def best_relabelling(overlaps: Doubles, branching: Sequence[int]) -> Indices:
-    """The automorphism of the tree that, applied to the columns, gives the largest trace."""
+    """For each matrix, the automorphism of the tree that gives its columns the largest trace."""
     from scipy.optimize import linear_sum_assignment
 
-    scores, matchings = overlaps, []
+    scores, matchings = overlaps.reshape(-1, *overlaps.shape[-2:]), []
+    count = len(scores)
     for children in branching:
-        blocks = len(scores) // children
-        pairs = scores.reshape(blocks, children, blocks, children).swapaxes(1, 2)
+        blocks = scores.shape[1] // children
+        pairs = scores.reshape(count, blocks, children, blocks, children).swapaxes(2, 3)
         flat = pairs.reshape(-1, children, children)
         matching = np.array([linear_sum_assignment(pair, maximize=True)[1] for pair in flat])
         matched = flat[np.arange(len(flat))[:, None], np.arange(children), matching]
-        scores = matched.sum(axis=1).reshape(blocks, blocks)
-        matchings.append(matching.reshape(blocks, blocks, children))
-    order = np.zeros(1, np.int64)
+        scores = matched.sum(axis=1).reshape(count, blocks, blocks)
+        matchings.append(matching.reshape(count, blocks, blocks, children))
+    order = np.zeros((count, 1), np.int64)
     for matching in reversed(matchings):
-        order = (order[:, None] * matching.shape[2] + matching[range(len(order)), order]).ravel()
-    return order
+        within = matching[np.arange(count)[:, None], np.arange(order.shape[1]), order]
+        order = (order[..., None] * matching.shape[-1] + within).reshape(count, -1)
+    return order.reshape(overlaps.shape[:-1])
 
 
 def aligned(first: Singles, second: Singles, tree: Teacher) -> Doubles:
     overlaps = cosines(first, second)
-    return overlaps[:, best_relabelling(overlaps, tree.branching)]
+    return np.take_along_axis(overlaps, best_relabelling(overlaps, tree.branching)[:, None], axis=2)
 
 
 def block_sums(overlaps: Doubles, tree: Teacher) -> Doubles:
-    """For m = 0 … L, the sum over the pairs of units that share an ancestor at level m."""
-    return np.array(
-        [
-            overlaps.reshape(tree.width // size, size, -1, size).trace(axis1=0, axis2=2).sum()
-            for size in tree.block_sizes
-        ]
+    """For m = 0 … L, each matrix's sum over the units that share an ancestor at level m."""
+    blocks = (
+        overlaps.reshape(*overlaps.shape[:-2], tree.width // size, size, -1, size)
+        for size in tree.block_sizes
     )
+    return np.stack([each.trace(axis1=-4, axis2=-2).sum(axis=(-2, -1)) for each in blocks], axis=-1)
 
 
 def by_layer(sums: Doubles, tree: Teacher) -> Doubles:

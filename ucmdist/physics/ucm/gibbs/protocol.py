@@ -1,22 +1,31 @@
-"""Burn two chains in until the diagnostics agree, and only then measure them."""
+"""Burn two chains in until something certifies them, and only then measure them."""
 
-import math
 from dataclasses import dataclass
-from itertools import count
+from enum import IntEnum
 
 import numpy as np
 
 from ucmdist.physics.steps import steps
-from ucmdist.physics.ucm.gibbs import equilibrium
-from ucmdist.physics.ucm.gibbs.chain import Chain
-from ucmdist.physics.ucm.gibbs.equilibrium import LARGEST_R_Q_GAP, Mixing, consult_theory
+from ucmdist.physics.ucm.gibbs import equilibrium, schedule
+from ucmdist.physics.ucm.gibbs.chain import Room
+from ucmdist.physics.ucm.gibbs.equilibrium import LARGEST_R_Q_GAP, Agreement, Mixing
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
+from ucmdist.physics.ucm.gibbs.ladder import PLAIN, Ladder, count_rungs, spaced_betas
 from ucmdist.physics.ucm.gibbs.measure import Stretch, measure
 from ucmdist.physics.ucm.gibbs.resources import seconds_per_sweep
+from ucmdist.physics.ucm.gibbs.schedule import Attempt
+from ucmdist.physics.ucm.gibbs.theory import consult_theory
 from ucmdist.physics.ucm.gibbs.walker import Walker, record
 from ucmdist.physics.ucm.tree import Teacher
 
-SHORTEST_STRETCH = 256
+_INFORMED = {"planted": (True, True), "annealed": (False, False), "tempered": (True, False)}
+"""Which of the two chains start at the teacher."""
+
+
+class Certificate(IntEnum):
+    NOTHING = 0
+    THEORY = 1
+    LADDERS = 2
 
 
 @dataclass(frozen=True)
@@ -26,27 +35,19 @@ class Observation:
     stretch: Stretch
     train_error: float
     mixing: Mixing
+    agreement: Agreement
     r_q_gap: float
     on_stable_branch: bool
-    plausible: bool
-    """Whether it has no training error, is on the stable branch and, if matched, has r ≈ q."""
 
 
 @dataclass(frozen=True)
 class Verdict:
     """`trial` is the last stretch of the burn-in, and `measured` is the one to report."""
 
+    walkers: list[Walker]
     trial: Observation
     measured: Observation
-
-    @property
-    def equilibrated(self) -> bool:
-        return self.trial.mixing.good and self.trial.plausible and self.measured.plausible
-
-
-def longest_stretch(width: int, inputs: int, examples: int) -> int:
-    """Small students linger in metastable states and then leave, and their sweeps cost little."""
-    return min(2**17, max(2**14, 2**29 // (width * inputs * max(1, examples))))
+    certified_by: Certificate
 
 
 class Experiment:
@@ -58,60 +59,99 @@ class Experiment:
         inputs: int,
         examples: int,
         student: str,
-        start: str,
         disorder: np.random.Generator,
         rng: np.random.Generator,
     ) -> None:
-        self.teacher, self.rng = teacher, rng
-        self.matched, self.annealed = student == "matched", start == "annealed"
-        self.theory = consult_theory(teacher, examples / inputs, student)
-        prior = teacher if self.matched else Teacher(teacher.branching, [0] * teacher.depth)
+        self.teacher, self.rng, self.matched = teacher, rng, student == "matched"
+        self.theory = consult_theory(teacher, inputs, examples, student)
+        self.prior = teacher if self.matched else Teacher(teacher.branching, [0] * teacher.depth)
         self.target = draw_weights(disorder, teacher, inputs, exact=True)
-        self.instance = draw_instance(disorder, self.target, inputs, examples, prior)
-        starts = [
-            draw_weights(rng, prior, inputs, exact=False) if self.annealed else self.target
-            for _ in range(2)
-        ]
-        seconds = seconds_per_sweep(teacher, inputs, examples, coupled=self.matched)
-        chains = [Chain.at(self.instance, at) for at in starts]
-        self.walkers = [Walker(self.instance, chain, rng, seconds) for chain in chains]
+        self.instance = draw_instance(disorder, self.target, inputs, examples, self.prior)
+        self.room = Room.of(self.instance)
+        self.sweep_seconds = seconds_per_sweep(teacher, inputs, examples, any(self.prior.zeta))
+        # Random students have their own stream, so that a resumed point can draw them again.
+        self.students_seed = rng.integers(2**63)
 
-    def run_for(self, sweeps: int) -> Verdict:
-        """A third each to settle, to try the diagnostics and to measure."""
-        third = sweeps // 3
-        self._settle(third)
-        return Verdict(self._observe(third), self._observe(sweeps - 2 * third))
+    def run(self, start: str, sweeps: int, budget: float) -> Verdict:
+        """See the parameters of `ucm.gibbs`."""
+        inputs, examples, *_ = self.instance
+        affordable = budget / (2 * self.sweep_seconds)
+        tempered = schedule.within(affordable / count_rungs(examples))
+        if start == "auto" and not self.theory.vouches and (sweeps or tempered):
+            start = "tempered"
+        chosen = "planted" if start == "auto" else start
+        if sweeps:
+            return self._run(chosen, schedule.in_thirds(sweeps), always_measure=True)
+        shortest = schedule.doubling(schedule.SHORTEST_STRETCH)
+        if start == "tempered":
+            return self._run(start, tempered or shortest)
+        longest: float = schedule.longest_stretch(self.teacher.width, inputs, examples)
+        if not self.theory.vouches:
+            longest = min(longest, affordable / 3)
+        plain = schedule.doubling(longest, anew=start == "annealed")
+        verdict = self._run(chosen, plain or shortest)
+        if start == "auto" and not verdict.certified_by and tempered:
+            return self._run("tempered", tempered)
+        return verdict
 
-    def run_until_equilibrated(self) -> Verdict:
-        """Double the trial stretch until it passes, or the cap is reached.
+    def _run(self, start: str, attempts: list[Attempt], *, always_measure: bool = False) -> Verdict:
+        """Make attempts until one is certified, or none is left.
 
         The result comes from a fresh stretch: those that pass are the ones without a rare
         excursion, and their ε_g is too low.
         """
-        cap = longest_stretch(self.teacher.width, self.instance.inputs, self.instance.examples)
-        for length in steps(SHORTEST_STRETCH * 2**doublings for doublings in count()):
-            if self.annealed or length == SHORTEST_STRETCH:
-                self._settle(length)
-            trial = self._observe(length)
-            verdict = Verdict(trial, trial)
-            if verdict.equilibrated:
-                verdict = Verdict(trial, self._observe(length))
-            # Where the theory is in doubt, no length of run could change the verdict.
-            undecidable = math.isnan(self.theory.branch) and trial.mixing.good
-            if verdict.equilibrated or undecidable or 2 * length > cap:
+        walkers = self._walkers(start)
+        certify = self._by_ladders if start == "tempered" else self._by_theory
+        for attempt in steps(attempts, *walkers):
+            for walker in walkers:
+                (walker.anneal if start == "annealed" else walker.run)(attempt.settle)
+            trial = measured = self._observe(walkers, attempt.trial)
+            if always_measure or certify(trial, trial):
+                measured = self._observe(walkers, attempt.measured)
+            verdict = Verdict(walkers, trial, measured, certify(trial, measured))
+            # No length of plain chains can be certified where the theory does not vouch.
+            futile = start != "tempered" and not self.theory.vouches and trial.mixing.good
+            if verdict.certified_by or futile or attempt == attempts[-1]:
                 break
         return verdict
 
-    def _settle(self, sweeps: int) -> None:
-        for walker in self.walkers:
-            (walker.anneal if self.annealed else walker.run_cold)(sweeps)
+    def _by_ladders(self, trial: Observation, measured: Observation) -> Certificate:
+        """Only the trial decides. A test of the measured stretch would select by the outcome."""
+        passes = trial.train_error == 0 and trial.agreement.good
+        return Certificate.LADDERS if passes else Certificate.NOTHING
 
-    def _observe(self, sweeps: int) -> Observation:
+    def _by_theory(self, trial: Observation, measured: Observation) -> Certificate:
+        plausible = all(
+            each.train_error == 0
+            and each.on_stable_branch
+            and (not self.matched or abs(each.r_q_gap) < LARGEST_R_Q_GAP)
+            for each in (trial, measured)
+        )
+        passes = self.theory.vouches and trial.mixing.good and plausible
+        return Certificate.THEORY if passes else Certificate.NOTHING
+
+    def _walkers(self, start: str) -> list[Walker]:
+        inputs, examples, *_ = self.instance
+        betas = spaced_betas(count_rungs(examples)) if start == "tempered" else PLAIN
+        rng, walkers = np.random.default_rng(self.students_seed), []
+        for informed in _INFORMED[start]:
+            students = [
+                self.target if informed else draw_weights(rng, self.prior, inputs, exact=False)
+                for _ in betas
+            ]
+            ladder = Ladder.at(self.instance, self.room, betas, students)
+            walkers.append(Walker(self.instance, self.room, ladder, self.rng, self.sweep_seconds))
+        return walkers
+
+    def _observe(self, walkers: list[Walker], sweeps: int) -> Observation:
         teacher = self.teacher
-        path, train_error = record(self.walkers, sweeps)
+        path, train_error = record(walkers, sweeps)
         stretch = measure(teacher, self.target, self.instance, path, self.rng)
-        gap = equilibrium.r_q_gap(stretch)
-        stable = equilibrium.on_stable_branch(stretch, teacher, self.instance.inputs, self.theory)
-        plausible = train_error == 0 and stable and (not self.matched or abs(gap) < LARGEST_R_Q_GAP)
-        mixing = equilibrium.mixing(stretch, teacher)
-        return Observation(stretch, train_error, mixing, gap, stable, plausible)
+        return Observation(
+            stretch,
+            train_error,
+            equilibrium.mixing(stretch, teacher),
+            equilibrium.agreement(stretch, teacher),
+            equilibrium.r_q_gap(stretch),
+            equilibrium.on_stable_branch(stretch, teacher, self.instance.inputs, self.theory),
+        )

@@ -6,6 +6,7 @@ from operator import mul
 
 from ucmdist.modelling import Invalid
 from ucmdist.physics.ucm.gibbs.chain import BOUNCES_PER_INPUT
+from ucmdist.physics.ucm.gibbs.ladder import count_rungs
 from ucmdist.physics.ucm.gibbs.patterns import WORD
 from ucmdist.physics.ucm.gibbs.walker import snapshots_per_half
 from ucmdist.physics.ucm.tree import Teacher
@@ -18,7 +19,7 @@ NANOSECONDS = {
     "word of a wall in a bounce": 0.026,
     "wall in a bounce about a centre": 0.07,
 }
-_TYPICAL_SWEEPS = {"planted": 2000, "annealed": 12000}
+_TYPICAL_SWEEPS = {"auto": 2000, "tempered": 2000, "planted": 2000, "annealed": 12000}
 
 
 def pose(
@@ -61,6 +62,7 @@ def cost(
     student: str,
     start: str,
     sweeps: int,
+    budget: float,
 ) -> float:
     try:
         teacher, examples = pose(branching, zeta, level, alpha_hat, N)
@@ -72,7 +74,12 @@ def cost(
 
 
 def memory(
-    branching: Sequence[int], zeta: Sequence[float], level: int, alpha_hat: float, N: int
+    branching: Sequence[int],
+    zeta: Sequence[float],
+    level: int,
+    alpha_hat: float,
+    N: int,
+    start: str,
 ) -> float:
     try:
         teacher, examples = pose(branching, zeta, level, alpha_hat, N)
@@ -80,7 +87,8 @@ def memory(
         return 0
     width, words = teacher.width, 2 * math.ceil(N / (2 * WORD))
     nodes = sum(width // size for size in teacher.block_sizes)
-    per_example = words + 2 * (words + nodes + 6)
-    networks = 8 * snapshots_per_half(2**30, width * N) + 16
+    per_example = 2 * words + nodes + 6
+    rungs = count_rungs(examples) if start in ("auto", "tempered") else 1
+    networks = 8 * snapshots_per_half(2**30, width * N) + 4 * rungs + 64
     theory = 2e7 + 7e4 * width
-    return theory + 4 * (examples * per_example + networks * width * words * WORD) + 40 * width**2
+    return theory + 4 * (examples * per_example + networks * width * words * WORD) + 400 * width**2
