@@ -207,3 +207,13 @@ def test_a_record_is_copied_whole_and_its_neighbours_are_left():
     expected = records[[0, 2, 2]]
     numba.njit(lambda records: simd.copy_record(records[1], records[2]))(records)
     assert records.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [(np.int16, np.int32), (np.int32, np.int64)])
+def test_a_partial_dot_adds_up_to_the_wide_dot_product(narrow, wide):
+    @numba.njit
+    def dot(a, b):
+        return simd.lane_sum(simd.partial_dot(load(a, 0, 64), load(b, 0, 64), wide))
+
+    a, b = drawn(narrow, 64), drawn(np.int8, 64, seed=1).astype(np.int16)
+    assert dot(a, b) == a.astype(np.int64) @ b

@@ -11,6 +11,7 @@ import numpy as np
 from ucmdist.modelling.jit import kernel
 from ucmdist.physics.hopfield.dynamics import below, copy_spins, relax, set_fields
 from ucmdist.physics.hopfield.network import (
+    HALF_LANES,
     LANES,
     Integers,
     Network,
@@ -19,7 +20,17 @@ from ucmdist.physics.hopfield.network import (
     hebb_sums,
     passes_at_once,
 )
-from ucmdist.physics.simd import astype, full, lane_sum, load, store
+from ucmdist.physics.simd import (
+    arange,
+    astype,
+    full,
+    lane_sum,
+    load,
+    mask_of,
+    partial_dot,
+    store,
+    where,
+)
 from ucmdist.physics.steps import steps
 
 _NIGHT = 256
@@ -103,8 +114,9 @@ def _dream_in(
 def _randomise(spins: Integers, N: int, rng: np.random.Generator) -> None:
     for start in range(0, N, _SIGNS_PER_DRAW):
         bits = below(1 << _SIGNS_PER_DRAW, rng)
-        for bit in range(min(_SIGNS_PER_DRAW, N - start)):
-            spins[start + bit] = 1 - 2 * (bits >> bit & 1)
+        signs = where(mask_of(bits, _SIGNS_PER_DRAW), np.int16(-1), np.int16(1))
+        is_site = arange(_SIGNS_PER_DRAW, np.int32) < N - start  # The padding stays zero.
+        store(spins, start, where(is_site, signs, 0))
 
 
 @kernel
@@ -113,12 +125,12 @@ def _imprint(
 ) -> None:
     """K += weight × state stateᵀ off the diagonal, and the fields of `spins` in the same pass."""
     for site in range(len(rows)):
-        factor, field = 2 * weight * state[site], full(LANES, fields.dtype.type(0))
+        factor, field = 2 * weight * state[site], full(HALF_LANES, fields.dtype.type(0))
         for start in range(0, rows.shape[1], LANES):
             change = astype(load(state, start, LANES), rows.dtype) * factor
             row = load(rows, (site, start), LANES) + change
             store(rows, (site, start), row)
-            field += astype(row, fields.dtype) * load(spins, start, LANES)
+            field += partial_dot(row, load(spins, start, LANES), fields.dtype)
         rows[site, site] = 1
         fields[site] = lane_sum(field) - 2 * weight * spins[site]
 

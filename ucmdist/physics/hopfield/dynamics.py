@@ -9,8 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.hopfield.network import LANES, Integers, Spins, passes_at_once
-from ucmdist.physics.simd import astype, bits_of, count_ones, full, lane_sum, load, store
+from ucmdist.physics.hopfield.network import HALF_LANES, LANES, Integers, Spins, passes_at_once
+from ucmdist.physics.simd import (
+    astype,
+    bits_of,
+    count_ones,
+    full,
+    lane_sum,
+    load,
+    partial_dot,
+    store,
+)
 from ucmdist.physics.steps import steps
 
 _ONE, _BYTE = np.uint64(1), np.uint64(255)
@@ -40,10 +49,10 @@ def copy_spins(source: Spins, target: Integers) -> None:
 @kernel
 def set_fields(rows: Integers, spins: Integers, fields: Integers) -> None:
     for site in range(len(rows)):
-        field = full(LANES, fields.dtype.type(0))
+        field = full(HALF_LANES, fields.dtype.type(0))
         for start in range(0, rows.shape[1], LANES):
-            row = astype(load(rows, (site, start), LANES), fields.dtype)
-            field += row * load(spins, start, LANES)
+            row = load(rows, (site, start), LANES)
+            field += partial_dot(row, load(spins, start, LANES), fields.dtype)
         fields[site] = lane_sum(field)
 
 

@@ -23,6 +23,7 @@ LANES = 64
 Unlike a loop, a block needs no test for overlapping arrays and no remainder, which matters when a
 row is only a few blocks long.
 """
+HALF_LANES = LANES // 2
 _COUPLINGS_AT_ONCE = 2**33
 _SMALL = 256  # Below this N, the time of a pass does not fall as N².
 _MOST_BITS = 2**31

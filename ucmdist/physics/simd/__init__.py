@@ -9,7 +9,7 @@ give the larger one, and wrap around. Comparisons give masks: vectors of boolean
 """
 
 from ucmdist.physics.simd import operators as operators  # Importing it defines them.
-from ucmdist.physics.simd.across import bits_of, lane_max, lane_sum, look_up, mask_of
+from ucmdist.physics.simd.across import bits_of, lane_max, lane_sum, look_up, mask_of, partial_dot
 from ucmdist.physics.simd.compiling import inlined, lean_kernel, subroutine
 from ucmdist.physics.simd.elementwise import (
     astype,
@@ -61,6 +61,7 @@ __all__ = [
     "mask_of",
     "maximum",
     "minimum",
+    "partial_dot",
     "power_of_two",
     "rint",
     "sqrt",

@@ -49,6 +49,25 @@ def lane_sum(_: Any, value: Any) -> Any:
 
 
 @operation
+def partial_dot(_: Any, first: Any, second: Any, dtype: Any) -> Any:
+    """Integers of type `dtype` in half as many lanes, whose sum is that of `first * second`.
+
+    Which products share a lane is left open: for 16 bits, one instruction adds neighbouring ones.
+    """
+    wide, width = Vector(dtype.dtype, first.width), first.width
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        products = builder.mul(a, b)
+        if first.lane_bits > 16:
+            return builder.add(*_halves(builder, products))
+        even, odd = (_lanes(builder, products, products, range(at, width, 2)) for at in (0, 1))
+        return builder.add(even, odd)
+
+    signature = Vector(dtype.dtype, width // 2)(first, second, dtype)
+    return (signature, lowering(emit, wide, wide)) if second.width == width else None
+
+
+@operation
 def lane_max(_: Any, value: Any) -> Any:
     """The largest of a vector of integers."""
     emit = _reduction("smax" if value.is_signed else "umax")
