@@ -11,11 +11,13 @@ import numba
 import numpy as np
 
 from ucmdist.physics.hopfield.dreams import Sleeper
-from ucmdist.physics.hopfield.network import Reals, Spins, draw_patterns, hebb_sums
+from ucmdist.physics.hopfield.dynamics import relax, set_fields
+from ucmdist.physics.hopfield.network import Integers, Reals, Spins, draw_patterns, hebb_sums
 from ucmdist.physics.hopfield.perceptron import train
 from ucmdist.physics.hopfield.tracking import Tracker
 
 ALPHA, EPSILON, KAPPA, ROUNDS = 0.4, 0.01, 1.1, 5
+DREAMS, STARTS = 2000, 20
 
 
 @numba.njit(fastmath=True)
@@ -52,16 +54,23 @@ def relax_by_visits(couplings: Reals, spins: Reals, rng: np.random.Generator) ->
 
 
 @numba.njit(fastmath=True)
-def float_dreams(relax: Callable, couplings: Reals, count: int, rng: np.random.Generator) -> None:
+def float_dreams(settle: Callable, couplings: Reals, count: int, rng: np.random.Generator) -> None:
     N = len(couplings)
     for _ in range(count):
         spins = np.where(rng.random(N) < 0.5, -1.0, 1.0)
-        relax(couplings, spins, rng)
+        settle(couplings, spins, rng)
         for site in range(N):
             spin = spins[site]
             for other in range(N):
                 couplings[site, other] -= spin * spins[other]
             couplings[site, site] = 0
+
+
+@numba.njit
+def flips(rows: Integers, spins: Integers, fields: Integers, rng: np.random.Generator) -> None:
+    """The relaxations alone, from states whose fields are known. No dream can be faster."""
+    for start in range(len(spins)):
+        relax(rows, spins[start].copy(), fields[start].copy(), rng)
 
 
 def numpy_steps(patterns: Spins, count: int) -> Reals:
@@ -89,9 +98,9 @@ def measure(N: int) -> None:
     rng = np.random.default_rng(0)
     patterns = draw_patterns(N, ALPHA, rng)
 
-    def baseline(relax: Callable, count: int) -> None:
+    def baseline(settle: Callable, count: int) -> None:
         # Whole numbers in floats: with J itself, a zero field can round either way and hang.
-        float_dreams(relax, hebb_sums(patterns) / EPSILON, count, rng)
+        float_dreams(settle, hebb_sums(patterns) / EPSILON, count, rng)
 
     def dreams(count: int) -> None:
         Sleeper(patterns, EPSILON, rng).sleep(count)
@@ -101,11 +110,22 @@ def measure(N: int) -> None:
         for _ in range(count // 200):
             tracker.advance(200)
 
+    network = Sleeper(patterns, EPSILON, rng).sleep(DREAMS // 2)
+    spins = np.zeros((STARTS, len(network.fields)), np.int16)
+    spins[:, :N], fields = rng.choice([-1, 1], (STARTS, N)), np.zeros_like(spins, np.int32)
+    for state in zip(spins, fields, strict=True):
+        set_fields(network.rows, *state)
+
+    def relaxations(count: int) -> None:
+        for _ in range(count // STARTS):
+            flips(network.rows, spins, fields, rng)
+
     print(f"N = {N}")
     listing, visiting = partial(baseline, relax_by_list), partial(baseline, relax_by_visits)
-    compare("dreams | float64, list", 2000, listing, dreams)
-    compare("dreams | float64, visits", 2000, visiting, dreams)
-    compare("dreams and Δ_min | float64, visits", 2000, visiting, tracked)
+    compare("dreams | float64, list", DREAMS, listing, dreams)
+    compare("dreams | float64, visits", DREAMS, visiting, dreams)
+    compare("flips alone | float64, visits", DREAMS, visiting, relaxations)
+    compare("dreams and Δ_min | float64, visits", DREAMS, visiting, tracked)
 
     steps = partial(train, patterns, KAPPA, 1.0)
     assert not steps(100).converged

@@ -4,6 +4,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.physics.hopfield import plain
+from ucmdist.physics.hopfield.costs import perceptron_seconds, step_seconds
 from ucmdist.physics.hopfield.perceptron import largest_margin, train
 
 
@@ -50,3 +51,11 @@ def test_the_largest_margin_of_one_pattern_is_the_square_root_of_its_couplings()
 def test_too_many_patterns_have_no_margin():
     with pytest.raises(RuntimeError, match="no positive margin"):
         largest_margin(plain.random_patterns(60, 20))
+
+
+@pytest.mark.parametrize(("alpha", "kappa"), [(0.3, 0.5), (0.3, 1), (0.5, 0.75), (0.5, 1.2)])
+def test_the_declared_cost_foresees_the_steps(alpha, kappa):
+    N = 200
+    taken = train(plain.random_patterns(round(alpha * N), N), kappa, 1 / N, 600).curves.shape[1]
+    declared = perceptron_seconds(N, alpha, kappa, 1 / N, 600) / step_seconds(N, alpha)
+    assert 1 / 3 < declared / taken < 3

@@ -83,7 +83,7 @@ def unlearning(
         *_curves_along(STEP),
     ],
     disorder=["N", "alpha"],
-    cost=lambda N, alpha, max_steps: max_steps * costs.step_seconds(N, alpha) / 2,
+    cost=costs.perceptron_seconds,
     memory=lambda N, alpha, max_steps: (
         costs.network_bytes(N, alpha, "perceptron") + 300 * max_steps
     ),

@@ -62,7 +62,7 @@ def replica(alpha: float, T: float) -> dict[str, float]:
         Output("T_c_lower", "lower end of stable retrieval, where the line bends back", "$T_c^-$"),
         GARDNER_MARGIN,
     ],
-    cost=lambda: 0.03,
+    cost=lambda: 0.015,
     memory=lambda: 1e4,
     figures="ucmdist.physics.hopfield.recall_figures:boundaries",
 )

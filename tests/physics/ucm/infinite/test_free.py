@@ -119,3 +119,10 @@ def test_the_energy_is_its_integral(q, spread):
 
 def test_the_energy_is_nan_beyond_its_polynomial():
     assert np.isnan(_energy(0.9, 0.8)).all()
+
+
+def test_the_largest_overlaps_are_solved_at_the_largest_load():
+    zeta = np.linspace(5e11, 1e12, 40)
+    found = solved(curve, point([zeta], 1, alpha_hat=1e9, student="free"))
+    assert (np.diff(found["eps_g"]) < 0).all()
+    assert (found["eps_g"] > solved(curve, point([zeta], 1, alpha_hat=1e9))["eps_g"]).all()
