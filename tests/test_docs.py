@@ -10,12 +10,14 @@ import sys
 from pathlib import Path
 from pkgutil import resolve_name
 
+import numpy as np
 import pytest
 
 import ucmdist
-from tests.tools import ROOT
+from tests.tools import ROOT, load
 from ucmdist import figures, report, store
 from ucmdist.accessor import Analysis
+from ucmdist.cluster.slurm.profile import read_profile
 from ucmdist.examples import copy_examples
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -83,6 +85,19 @@ def take_tutorial(name):
     for language, shown in BLOCK.findall(page.read_text()):
         assert language != "text" or wording(shown) <= wording(printed), printed
     return printed
+
+
+@pytest.mark.slow
+def test_the_tutorial_finds_that_its_family_splits_in_theory_and_simulation(folder):
+    take_tutorial("tutorial.md")
+    stores = [load(f"results/{name}.zarr") for name in ("narrow", "students")]
+    for ds in stores:
+        spread = ds.ucm.spread()
+        assert abs(spread.alpha_hat_c_spread - 1.2) < 3 * spread.alpha_hat_c_spread_error
+    theory, students = (ds.ucm.mean() for ds in stores)
+    error = np.hypot(theory.alpha_hat_c_error, students.alpha_hat_c_error)
+    assert (abs(theory.alpha_hat_c - students.alpha_hat_c) < 3 * error).all()
+    assert read_profile("site.toml").jobs == 20
 
 
 @pytest.mark.slow
