@@ -4,14 +4,18 @@ import math
 
 import numpy as np
 
-from ucmdist.physics.ucm.finite.integrands import INFORMATION, Doubles, Parts, integrands, scratch
-from ucmdist.physics.ucm.finite.medians import LANES, Floats, wiring, workspace
-from ucmdist.physics.ucm.finite.sampling import BATCHES, Sampling, batches
+from ucmdist.physics.ucm.finite.integrands import INFORMATION, Doubles, integrands, scratch
+from ucmdist.physics.ucm.finite.medians import wiring
+from ucmdist.physics.ucm.finite.sampling import ALL_BATCHES, Sampling, batches
 from ucmdist.physics.ucm.tree import Teacher
 
 
 def averages(
-    teacher: Teacher, odds: Doubles, sampling: Sampling, count: int = BATCHES, unlearned: int = 0
+    teacher: Teacher,
+    odds: Doubles,
+    sampling: Sampling,
+    chosen: slice = ALL_BATCHES,
+    unlearned: int = 0,
 ) -> Doubles:
     """One row per batch: ε_g, the label's entropy S, and F_m = A_m / (1 − x_m) for each m.
 
@@ -19,40 +23,37 @@ def averages(
         teacher: The tree and its overlaps.
         odds: s_m = x_m / (1 − x_m), which keeps its digits at both ends.
         sampling: The random numbers.
-        count: How many of their batches to use.
+        chosen: Which of their batches to use.
         unlearned: The lowest so many levels have x_m = 0. In place of F_m, which is zero there,
             they get its slope ∂F_m/∂x_m.
     """
     dimensions, sizes = teacher.multiplicities, np.array(teacher.block_sizes)
     eigenvalues = np.where(dimensions > 0, teacher.eigenvalues, 0)
-    sums = _sums(teacher, np.sqrt(eigenvalues / (1 + odds)), odds, sampling, count, 1 + unlearned)
+    sums = _sums(teacher, np.sqrt(eigenvalues / (1 + odds)), odds, sampling, chosen, 1 + unlearned)
     found, squares = sums[:, 0], sums[..., INFORMATION:]
     # Π_m is the mean over blocks of level m less that over blocks of level m + 1.
     information = -np.diff(squares[:, 0] / sizes, append=0)
     # By symmetry, the Hessian of p is a multiple of Π_m within each block that the student tells
     # apart. Its trace there is how p responds to the size of the block's noise in eigenspace m.
-    traces = squares[:, 1:, unlearned] * (teacher.width // sizes[unlearned])
+    blocks = teacher.width // sizes[unlearned]
+    traces = blocks * squares[:, 1:, unlearned] / sizes[1 : unlearned + 1] ** 2
     information[:, :unlearned] = traces / np.maximum(dimensions[:unlearned], 1)
     found[:, INFORMATION:] = information * eigenvalues / np.maximum(dimensions, 1)
     return found
 
 
 def _sums(
-    teacher: Teacher, noise: Doubles, odds: Doubles, sampling: Sampling, count: int, rows: int
+    teacher: Teacher, noise: Doubles, odds: Doubles, sampling: Sampling, chosen: slice, rows: int
 ) -> Doubles:
     """The means of `integrands` by batch, for noise of the deviation `noise` in each eigenspace."""
-
-    def steps(amplitudes: Doubles) -> Floats:
-        """Σ_{m<L} amplitude_m Π_m as weights of the sums over blocks of each level."""
-        changes = np.diff(amplitudes[:-1], prepend=0, append=0)
-        return (changes / teacher.block_sizes).astype(np.float32)
-
-    signal, branching = noise * np.sqrt(odds), teacher.branching
-    shared = (each[-1] / math.sqrt(teacher.width) for each in (signal, noise))
-    parts = Parts(steps(signal), steps(noise), steps(0 * noise), *shared)
-    work, noiseless = workspace(branching, sampling.inner), workspace(branching, LANES)
-    own = scratch(teacher.width, sampling.inner)
-    sums = np.zeros((count, rows, INFORMATION + len(odds)))
-    for batch, total in zip(batches(teacher.width, sampling), sums, strict=False):
-        integrands(*batch, parts, wiring(branching), work, noiseless, own, total)
+    amplitudes = np.array([noise * np.sqrt(odds), noise, 0 * noise])
+    # Σ_{m<L} amplitude_m Π_m, as weights of the sums over blocks of each level.
+    steps = np.diff(amplitudes[:, :-1], prepend=0, append=0) / teacher.block_sizes
+    shared_known, shared_noise, _ = amplitudes[:, -1] / math.sqrt(teacher.width)
+    fields = steps.astype(np.float32), shared_known, shared_noise
+    tree, arrays = wiring(teacher.branching), scratch(teacher.branching, sampling.inner)
+    drawn = batches(teacher.width, sampling)[chosen]
+    sums = np.zeros((len(drawn), rows, INFORMATION + len(odds)))
+    for batch, total in zip(drawn, sums, strict=True):
+        integrands(*batch, *fields, tree, arrays, total)
     return sums / sampling.rows

@@ -46,6 +46,15 @@ def _position(node: int) -> float:
     return 2.5 + 7 * math.sinh(0.6 * node / 7)
 
 
+def _node_below(u: float) -> int:
+    node = 0
+    while _position(node) > u:
+        node -= 1
+    while _position(node + 1) <= u:
+        node += 1
+    return node
+
+
 class Branch:
     """The solutions with x_m = 0 for every m below `index`. Eigenspace `index` is not empty."""
 
@@ -82,7 +91,8 @@ class Branch:
             return self._curve(u)[:, LOAD].mean() - math.log(load)
 
         if self.index == self.teacher.depth:
-            node = 0
+            # The load is about proportional to s, which spares the nodes on the way.
+            node = _node_below(_position(0) + math.log(load) - self._log_load(0))
             while self._log_load(node) > math.log(load):
                 node -= 1
             low = _position(node)
@@ -116,15 +126,15 @@ class Branch:
 
     def _curve(self, u: float) -> Doubles:
         """The cubic through the four nodes around u."""
-        node = 0
-        while _position(node) > u:
-            node -= 1
-        while _position(node + 1) <= u:
-            node += 1
+        node = _node_below(u)
         if u == _position(node):
             return self._node(node)
         first = node - 1 if self.index == self.teacher.depth else max(node - 1, self._lowest_node)
-        positions = {each: _position(each) for each in range(first, first + 4)}
+        return self._through(range(first, first + 4), u)
+
+    def _through(self, nodes: range, u: float) -> Doubles:
+        """The polynomial through some nodes."""
+        positions = {each: _position(each) for each in nodes}
         weights = [
             math.prod((u - other) / (own - other) for other in positions.values() if other != own)
             for own in positions.values()
@@ -144,16 +154,16 @@ class Branch:
 
     def _guess(self, node: int) -> Doubles:
         """ln s_m, from the nodes nearer to node 0: the order of the calls never matters."""
-        u, inward = _position(node), -int(np.sign(node))
+        u = _position(node)
         if node == 0 or len(self._levels) == 1:
             scale = (self.teacher.eigenvalues * np.sqrt(self.teacher.block_sizes))[self._levels]
             return u + portable.log(scale / scale[0])
-        near = self._node(node + inward)[:, ODDS:].mean(0)
-        slope = np.ones_like(near)
-        if abs(node) > 1:
-            far = self._node(node + 2 * inward)[:, ODDS:].mean(0)
-            slope = (near - far) / (near[0] - far[0])
-        return near + slope * (u - near[0])
+        # Node 1 is needed in any case, so the nodes below 0 may lean on it.
+        known = range(max(node - 3, 0), node) if node > 0 else range(node + 1, min(node + 4, 2))
+        if len(known) == 1:
+            return self._node(0)[:, ODDS:].mean(0) + u - _position(0)
+        guess = self._through(known, u)[:, ODDS:].mean(0)
+        return np.r_[u, guess[1:]]
 
     def _solve(self, log_odds: Doubles) -> Doubles:
         columns = [ERROR, ENTROPY, *(INFORMATION + self._levels)]
@@ -164,7 +174,7 @@ class Branch:
             earliest = 1 / (1 + math.exp(-log_odds[0])) / hidden.largest
             raise Unresolved(self.index, earliest) from None
 
-    def _averages(self, log_odds: Doubles, count: int) -> Doubles:
+    def _averages(self, log_odds: Doubles, chosen: slice) -> Doubles:
         odds = np.zeros(self.teacher.depth + 1)
         odds[self._levels] = portable.exp(log_odds)
-        return averages(self.teacher, odds, self.sampling, count)
+        return averages(self.teacher, odds, self.sampling, chosen)

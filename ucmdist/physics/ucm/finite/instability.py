@@ -50,10 +50,10 @@ def _leave(teacher: Teacher, arrival: Jump, sampling: Sampling) -> Jump:
     limit = 1 / np.maximum(arrival.load.mean(), _NO_LOAD)
     limits = limit * (2 - arrival.load * limit)
 
-    def with_slopes(log_odds: Doubles, count: int) -> Doubles:
+    def with_slopes(log_odds: Doubles, chosen: slice) -> Doubles:
         odds = np.zeros(teacher.depth + 1)
         odds[levels] = portable.exp(log_odds[1:])
-        return np.c_[averages(teacher, odds, sampling, count, unlearned=index), limits[:count]]
+        return np.c_[averages(teacher, odds, sampling, chosen, unlearned=index), limits[chosen]]
 
     def steepest(rows: Doubles) -> int:
         return int(rows[:, INFORMATION : INFORMATION + index].mean(0).argmax())

@@ -23,6 +23,7 @@ from ucmdist.physics.simd import (
     maximum,
     minimum,
     store,
+    subroutine,
     where,
 )
 from ucmdist.physics.ucm.finite.networks import LARGEST_NETWORK, median_of_rows
@@ -38,10 +39,12 @@ class Wiring(NamedTuple):
     """Layer j has `branching[j]` children per parent, and its first parent is `starts[j]`.
 
     The parents of all layers are numbered in one run, from the layer nearest the input up.
+    `ancestors[j, k]` is the parent in layer j above the first-layer unit k.
     """
 
     branching: NDArray[np.int64]
     starts: NDArray[np.int64]
+    ancestors: NDArray[np.uint32]
 
 
 class Workspace(NamedTuple):
@@ -59,8 +62,10 @@ class Workspace(NamedTuple):
 
 @cache
 def wiring(branching: tuple[int, ...]) -> Wiring:
-    parents = np.prod(branching) // np.cumprod(branching)
-    return Wiring(np.array(branching), np.cumsum([0, *parents]))
+    sizes = np.cumprod(branching)
+    starts = np.cumsum([0, *sizes[-1] // sizes])
+    ancestors = starts[:-1, None] + np.arange(sizes[-1]) // sizes[:, None]
+    return Wiring(np.array(branching), starts, ancestors.astype(np.uint32))
 
 
 def workspace(branching: Sequence[int], draws: int) -> Workspace:
@@ -83,8 +88,8 @@ def margin(fields: NDArray[np.float64], branching: Sequence[int]) -> NDArray[np.
     return fields[:, 0]
 
 
-@lean_kernel
-def noisy_margins(
+@subroutine
+def vote(
     known: Floats, pool: Floats, offsets: Offsets, steps: Floats, tree: Wiring, work: Workspace
 ) -> None:
     """Leave the margins and pivots of many draws in row 0 of `work.field` and `work.pivot`.
@@ -123,6 +128,10 @@ def noisy_margins(
                 store(field, (parent, i), fma(white, step, median))
                 store(white_sum, (start + parent, i), white)
                 store(pivot, (parent, i), chosen)
+
+
+noisy_margins = lean_kernel(vote)
+"""`vote` for calls from Python. Kernels do without it, since its interface is slow to compile."""
 
 
 @inlined

@@ -10,7 +10,7 @@ from ucmdist.physics import portable
 from ucmdist.physics.ucm.finite.averages import averages
 from ucmdist.physics.ucm.finite.branch import Branch, Unresolved
 from ucmdist.physics.ucm.finite.integrands import INFORMATION, Doubles
-from ucmdist.physics.ucm.finite.sampling import Sampling
+from ucmdist.physics.ucm.finite.sampling import ALL_BATCHES, BATCHES, Sampling
 from ucmdist.physics.ucm.tree import Teacher
 
 # Gauss–Legendre quadrature on five nodes. In closed form, as `leggauss` depends on the CPU.
@@ -20,6 +20,10 @@ _PATH_NODES = np.array([-_FAR, -_NEAR, 0, _NEAR, _FAR])
 _PATH_WEIGHTS = np.array([_FAR_WEIGHT, _NEAR_WEIGHT, 128 / 225, _NEAR_WEIGHT, _FAR_WEIGHT])
 _PAST_SPINODAL = 1.05
 """The search for a crossing starts at this multiple of the load at which both branches exist."""
+_FIRST_BATCHES = slice(BATCHES // 4)
+"""The first step only has to come near the crossing."""
+_NARROW = 9
+"""In wider votes the pivots change so readily that a rough step would make contours ragged."""
 _CROSSING_STEPS = 8
 _CROSSING_TOLERANCE = 0.15  # In u. The load is stationary at the crossing, so the error is squared.
 
@@ -120,16 +124,19 @@ def _first_to_take_over(stable: Branch, rivals: list[Branch]) -> Transition:
 
 def _crossing(before: Branch, after: Branch) -> Transition:
     """Newton's method for equal f = α S + I, whose derivative in α is S."""
-    teacher = after.teacher
+    teacher, narrow = after.teacher, max(after.teacher.branching) <= _NARROW
     u = after.position_at(_PAST_SPINODAL * max(after.spinodal.mean(), before.spinodal.mean()))
     for step in range(_CROSSING_STEPS):
         state = after.at_position(u)
         start, end = before.at_load(state.load.mean()).odds.mean(0), state.odds.mean(0)
-        drop = entropy_drop(teacher, start, end, after.sampling)
+        chosen = _FIRST_BATCHES if narrow and not step else ALL_BATCHES
+        drop = entropy_drop(teacher, start, end, after.sampling, chosen)
         gain = weight_information(teacher, end) - weight_information(teacher, start)
         load = gain / drop.mean() * (2 - drop / drop.mean())
         if load.mean() <= after.spinodal.mean():  # Only noise can put it there.
-            break
+            if chosen == ALL_BATCHES:
+                break
+            continue
         previous, u = u, after.position_at(load.mean())
         if step and abs(u - previous) < _CROSSING_TOLERANCE:
             return Transition(load, before, after)
@@ -141,7 +148,9 @@ def weight_information(teacher: Teacher, odds: Doubles) -> Doubles:
     return portable.dot(portable.log1p(odds) - odds / (1 + odds), teacher.multiplicities) / 2
 
 
-def entropy_drop(teacher: Teacher, start: Doubles, end: Doubles, sampling: Sampling) -> Doubles:
+def entropy_drop(
+    teacher: Teacher, start: Doubles, end: Doubles, sampling: Sampling, chosen: slice = ALL_BATCHES
+) -> Doubles:
     """S(start) − S(end) by batch, from ∂S/∂x_m = −d_m F_m / 2.
 
     The difference of two estimates of S would drown in their noise: in deep trees it is a
@@ -151,6 +160,6 @@ def entropy_drop(teacher: Teacher, start: Doubles, end: Doubles, sampling: Sampl
     slopes = []
     for share in (_PATH_NODES + 1) / 2:
         root = first + share * (last - first)
-        information = averages(teacher, 1 / (root * root) - 1, sampling)[:, INFORMATION:]
+        information = averages(teacher, 1 / (root * root) - 1, sampling, chosen)[:, INFORMATION:]
         slopes.append(portable.dot(information, teacher.multiplicities * root * (first - last)))
     return portable.dot(_PATH_WEIGHTS, slopes) / 2

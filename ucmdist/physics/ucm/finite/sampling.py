@@ -12,8 +12,8 @@ from ucmdist.physics.ucm.finite.integrands import Doubles
 from ucmdist.physics.ucm.finite.medians import Floats
 
 BATCHES = 16
-FEW_BATCHES = 2
-"""Enough for a derivative or a guess."""
+ALL_BATCHES, FEW_BATCHES = slice(BATCHES), slice(2)
+"""The few are enough for a derivative or a guess."""
 _POOL = 1 << 14
 """The noise is a shuffle of so many quantiles of the Gaussian, which fit in the CPU's cache."""
 _INTERPOLATION_BIAS = 2e-4
