@@ -6,6 +6,7 @@ import numpy as np
 
 from ucmdist.physics.ucm.finite.integrands import INFORMATION, Doubles, integrands, scratch
 from ucmdist.physics.ucm.finite.medians import wiring
+from ucmdist.physics.ucm.finite.resuming import kept
 from ucmdist.physics.ucm.finite.sampling import ALL_BATCHES, Sampling, batches
 from ucmdist.physics.ucm.tree import Teacher
 
@@ -29,7 +30,9 @@ def averages(
     """
     dimensions, sizes = teacher.multiplicities, np.array(teacher.block_sizes)
     eigenvalues = np.where(dimensions > 0, teacher.eigenvalues, 0)
-    sums = _sums(teacher, np.sqrt(eigenvalues / (1 + odds)), odds, sampling, chosen, 1 + unlearned)
+    arguments = np.sqrt(eigenvalues / (1 + odds)), odds, sampling, chosen, 1 + unlearned
+    key = repr((odds.tolist(), sampling, chosen, unlearned))
+    sums = kept(key, lambda: _sums(teacher, *arguments))
     found, squares = sums[:, 0], sums[..., INFORMATION:]
     # Π_m is the mean over blocks of level m less that over blocks of level m + 1.
     information = -np.diff(squares[:, 0] / sizes, append=0)

@@ -10,16 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling import Dimension, Output, Parameter, model
+from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
 from ucmdist.physics.ucm.finite.branch import Unresolved
 from ucmdist.physics.ucm.finite.estimates import Estimate, describe, estimate, widen_near
 from ucmdist.physics.ucm.finite.instability import first_specialised
+from ucmdist.physics.ucm.finite.networks import LARGEST_NETWORK
 from ucmdist.physics.ucm.finite.newton import Hidden
 from ucmdist.physics.ucm.finite.phases import phases
+from ucmdist.physics.ucm.finite.resuming import resumable
 from ucmdist.physics.ucm.finite.sampling import Sampling
 from ucmdist.physics.ucm.parameters import ALPHA_HAT, BRANCHING, DEPTH, LAYER, LEVEL, ZETA
 from ucmdist.physics.ucm.tree import Teacher
 
 WIDEST = 1100
+
+# Fitted to benchmarks/finite.py. The solver's own time and its evaluations are per layer.
+_SOLVER_SECONDS, _EVALUATIONS = 0.02, 21
+_SMOOTHING_NANOSECONDS = 6.0
+_NANOSECONDS_PER_UNIT = (0.27, 0.65)
+"""In a vote by a sorting network, and in one by bisection."""
 
 DRAWS = Parameter(
     "draws",
@@ -66,13 +75,13 @@ def _width(branching: Sequence[int]) -> int:
 
 def _cost(L: int, branching: Sequence[int], draws: int) -> float:
     """Of a teacher's first point: evaluations × noise draws × the time of one pass up the tree."""
-    units, nanoseconds = _width(branching), 20.0
+    units, nanoseconds = _width(branching), _SMOOTHING_NANOSECONDS
     if not units:
         return 1e-4
     for children in branching:
-        nanoseconds += units * (0.5 + 0.026 * math.log2(children) ** 2)
+        nanoseconds += units * _NANOSECONDS_PER_UNIT[int(children > LARGEST_NETWORK)]
         units //= children
-    return (5 + 20 * L) * 4 * draws**1.5 * nanoseconds * 1e-9
+    return L * (_SOLVER_SECONDS + _EVALUATIONS * 4 * draws**1.5 * nanoseconds * 1e-9)
 
 
 def _memory(branching: Sequence[int], draws: int) -> float:
@@ -102,11 +111,16 @@ def finite(
     draws: int,
     *,
     disorder: np.random.Generator,
+    checkpoint: Checkpoint,
 ) -> dict[str, Any]:
     """The learning curve of a matched student of finite width: the stable state and all others."""
-    teacher = _teacher(branching, zeta)
-    load = teacher.load(alpha_hat, level)
-    found = phases(teacher, _sampling(draws, disorder))
+    teacher, sampling = _teacher(branching, zeta), _sampling(draws, disorder)
+    with resumable(checkpoint):
+        return _states(teacher, teacher.load(alpha_hat, level), sampling)
+
+
+def _states(teacher: Teacher, load: float, sampling: Sampling) -> dict[str, Any]:
+    found = phases(teacher, sampling)
     stable = found.stable(load)
     states = {stable.index: describe(stable, load)}
     for index, branch in found.branches.items():
@@ -115,7 +129,7 @@ def finite(
                 states[index] = describe(branch, load)
     results = widen_near(found.transitions, stable, load, states[stable.index])
     for name, own in states[stable.index].items():
-        table: NDArray[np.float64] = np.full((2, L + 1, *np.shape(own.value)), np.nan)
+        table: NDArray[np.float64] = np.full((2, teacher.depth + 1, *own.value.shape), np.nan)
         for index, state in states.items():
             table[:, index] = state[name]
         results[f"branch_{name}"] = Estimate(*table)
@@ -155,13 +169,19 @@ def finite_critical(
     draws: int,
     *,
     disorder: np.random.Generator,
+    checkpoint: Checkpoint,
 ) -> dict[str, Any]:
     """The transition at which a matched student of finite width specialises at `level`."""
-    teacher = _teacher(branching, zeta)
+    teacher, sampling = _teacher(branching, zeta), _sampling(draws, disorder)
     unit = teacher.load(1.0, level)
     if level == L or branching[level] == 1:
         return dict.fromkeys(finite_critical.outputs, math.nan)
-    sampling = _sampling(draws, disorder)
+    with resumable(checkpoint):
+        return _transition(teacher, level, unit, sampling)
+
+
+def _transition(teacher: Teacher, level: int, unit: float, sampling: Sampling) -> dict[str, Any]:
+    """`unit` is the load α at α̂ = 1."""
     found = phases(teacher, sampling)
     transition = found.transition(level)
     before, after = (describe(b, transition.load) for b in (transition.before, transition.after))
@@ -169,7 +189,7 @@ def finite_critical(
     results = {
         "alpha_hat_s": estimate(found.spinodal(level) / unit, sampling.bias),
         "alpha_hat_c": estimate(transition.load / unit, sampling.bias),
-        "alpha_hat_u": _unstable_load(teacher, level, sampling),
+        "alpha_hat_u": _unstable_load(teacher, level, unit, sampling),
         "eps_plateau": before["eps_g"],
         "eps_c": after["eps_g"],
         "q_c": Estimate(*(learned * each[level] for each in after["x"])),
@@ -178,9 +198,9 @@ def finite_critical(
     return indices | _flattened(results)
 
 
-def _unstable_load(teacher: Teacher, level: int, sampling: Sampling) -> Estimate:
+def _unstable_load(teacher: Teacher, level: int, unit: float, sampling: Sampling) -> Estimate:
     """α̂_u. It is NaN where the noise hides it, as the transition's other outputs still hold."""
-    sampling, unit = replace(sampling, for_tails=True), teacher.load(1.0, level)
+    sampling = replace(sampling, for_tails=True)
     for each in (sampling, sampling.finer()):
         with suppress(Hidden):
             return estimate(first_specialised(teacher, level, each).load / unit, each.bias)
