@@ -55,6 +55,15 @@ def _node_below(u: float) -> int:
     return node
 
 
+def _weights(nodes: range, u: float) -> dict[int, float]:
+    """Of each node in the polynomial through them."""
+    places = [_position(node) for node in nodes]
+    return {
+        node: math.prod((u - other) / (own - other) for other in places if other != own)
+        for node, own in zip(nodes, places, strict=True)
+    }
+
+
 class Branch:
     """The solutions with x_m = 0 for every m below `index`. Eigenspace `index` is not empty."""
 
@@ -62,6 +71,7 @@ class Branch:
         self.teacher, self.index, self.sampling = teacher, index, sampling
         self._levels = index + np.flatnonzero(teacher.multiplicities[index:])
         self._nodes: dict[int, Doubles] = {}
+        self._log_loads: dict[int, float] = {}
 
     @cached_property
     def spinodal(self) -> Doubles:
@@ -88,7 +98,7 @@ class Branch:
         from scipy.optimize import brentq
 
         def excess(u: float) -> float:
-            return self._curve(u)[:, LOAD].mean() - math.log(load)
+            return self._log_load_at(u) - math.log(load)
 
         if self.index == self.teacher.depth:
             # The load is about proportional to s, which spares the nodes on the way.
@@ -119,27 +129,30 @@ class Branch:
         from scipy.optimize import minimize_scalar
 
         bounds = _position(self._lowest_node), _position(self._lowest_node + 2)
-        return minimize_scalar(lambda u: self._curve(u)[:, LOAD].mean(), bounds=bounds).x
+        return minimize_scalar(self._log_load_at, bounds=bounds).x
 
     def _log_load(self, node: int) -> float:
-        return self._node(node)[:, LOAD].mean()
+        if node not in self._log_loads:
+            self._log_loads[node] = float(self._node(node)[:, LOAD].mean())
+        return self._log_loads[node]
+
+    def _log_load_at(self, u: float) -> float:
+        weights = _weights(self._around(u), u)
+        return math.fsum(weight * self._log_load(node) for node, weight in weights.items())
 
     def _curve(self, u: float) -> Doubles:
-        """The cubic through the four nodes around u."""
+        return self._through(self._around(u), u)
+
+    def _around(self, u: float) -> range:
+        """The four nodes of the cubic at u."""
         node = _node_below(u)
         if u == _position(node):
-            return self._node(node)
+            return range(node, node + 1)
         first = node - 1 if self.index == self.teacher.depth else max(node - 1, self._lowest_node)
-        return self._through(range(first, first + 4), u)
+        return range(first, first + 4)
 
     def _through(self, nodes: range, u: float) -> Doubles:
-        """The polynomial through some nodes."""
-        positions = {each: _position(each) for each in nodes}
-        weights = [
-            math.prod((u - other) / (own - other) for other in positions.values() if other != own)
-            for own in positions.values()
-        ]
-        return portable.dot(weights, [self._node(each) for each in positions])
+        return portable.dot([*_weights(nodes, u).values()], [self._node(each) for each in nodes])
 
     def _state(self, logs: Doubles) -> State:
         values = by_batch(logs)
