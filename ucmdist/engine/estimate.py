@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ucmdist.engine.evaluator import Evaluator
 from ucmdist.engine.forecast import Range, widened
 from ucmdist.modelling import Status
+from ucmdist.modelling.numba_internals import on_compiling
 from ucmdist.store.create import point_bytes
 from ucmdist.store.plan import RunPlan
 from ucmdist.sweep.grid import Cases, Grid, Points
@@ -93,7 +94,10 @@ def _pace(plan: RunPlan, sample: Points, costs: NDArray[np.float64]) -> tuple[fl
     give_up, timings = monotonic() + _PATIENCE, []
     with suppress(EOFError):
         while answers.poll(max(0.0, give_up - monotonic())):
-            timings.append(answers.recv())
+            if timing := answers.recv():
+                timings.append(timing)
+            else:
+                give_up = monotonic() + _PATIENCE
     prober.join(0.5)
     crashed = bool(prober.exitcode)
     prober.kill()
@@ -117,6 +121,7 @@ def _probe(evaluator: Evaluator, points: Points, cases: Cases | None, sender: Co
         sender.send((reached, failed, seconds))
         return reached, seconds
 
+    on_compiling(lambda _: sender.send(None))  # That is not the time of a point.
     evaluator.model()
     timed(1)  # The first call may compile.
     count, seconds = timed(1)
