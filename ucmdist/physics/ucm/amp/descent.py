@@ -1,6 +1,7 @@
 """From an informed or an uninformed start to the fixed point that it leads to."""
 
 import math
+from itertools import product
 
 import numpy as np
 from numpy import float32
@@ -18,7 +19,7 @@ _SEED = 1e-3
 teacher only by chance."""
 _PATIENCE = 400
 """The steps in which that share must grow to a learned one. A gain of 2% a step is enough."""
-_ATTEMPTS = 8
+_ATTEMPTS = 12
 
 
 def informed(branch: Branch, target: Singles) -> Messages:
@@ -35,28 +36,37 @@ def from_teacher(teacher: Teacher, instance: Instance, target: Singles) -> tuple
 def from_ignorance(teacher: Teacher, instance: Instance, seed: int) -> tuple[Iteration, int]:
     """The state that grows from the plateau and a trace of random weights, and its steps.
 
-    The plateau is found first: while it is far off, the noise would grow as fast as any signal. An
-    attempt that gets lost adds its own weights to the next trace, since they are partly right.
+    The plateau is found first: while it is far off, the noise would grow as fast as any signal.
+    Every second attempt builds on the lost one before it, whose weights are partly right. If all
+    get lost, the algorithm cannot learn that eigenspace, and goes on without it.
     """
-    top, branch = Branch(teacher, teacher.depth), Branch(teacher, 0)
+    *branches, top = (Branch(teacher, m) for m in np.flatnonzero(teacher.multiplicities).tolist())
     rng = np.random.default_rng(seed)
     trace = draw_weights(rng, teacher, instance.inputs, exact=False)
-    run = plateau = Iteration(top, instance, _claiming(top, trace, 0))
+    plateau = Iteration(top, instance, _claiming(top, trace, 0))
     plateau.run()
-    found, width, total = plateau.messages, teacher.width, plateau.count
-    for _ in range(_ATTEMPTS):
-        start = _claiming(branch, trace - top.reduced(trace), _SEED)
-        start.weights = start.lagging = start.weights + found.weights
-        start.precisions[-1] = found.precisions[0] / width
-        start.variances[-1] = found.variances[0] * width
-        start.scores = [np.broadcast_to(g / width, (width, g.shape[1])) for g in found.scores]
+    total = plateau.count
+    for branch, attempt in product(branches, range(_ATTEMPTS)):
+        start = _disturbed(plateau.messages, branch, trace - top.reduced(trace))
         run, count = _descend(teacher, Iteration(branch, instance, start), _PATIENCE)
         total += count
         if not run.lost:
-            break
+            return run, total
         trace = draw_weights(rng, teacher, instance.inputs, exact=False)
-        trace += np.repeat(run.messages.weights, run.branch.block, axis=0)
-    return run, total
+        if attempt % 2 == 0:
+            trace += np.repeat(run.messages.weights, run.branch.block, axis=0)
+    return plateau, total
+
+
+def _disturbed(plateau: Messages, branch: Branch, trace: Singles) -> Messages:
+    """The plateau as a state of `branch`, with a little of `trace` to tell its units apart."""
+    start = _claiming(branch, trace, _SEED)
+    units = len(start.weights)
+    start.weights = start.lagging = start.weights + plateau.weights
+    start.precisions[-1] = plateau.precisions[0] / units
+    start.variances[-1] = plateau.variances[0] * units
+    start.scores = [np.broadcast_to(g / units, (units, g.shape[1])) for g in plateau.scores]
+    return start
 
 
 def _descend(teacher: Teacher, run: Iteration, patience: int) -> tuple[Iteration, int]:

@@ -1,0 +1,52 @@
+"""The means of `ucm.amp_critical` beside `ucm.finite_critical`.
+
+    python -m benchmarks.amp_accuracy
+
+It takes about six minutes on one core.
+"""
+
+from time import process_time
+
+import numpy as np
+
+from ucmdist.modelling import compute, compute_point
+from ucmdist.modelling.registry import installed_model
+from ucmdist.modelling.statistics import standard_error
+
+# branching, ζ, level, N, samples
+CASES = [
+    ([3], [1], 0, 400, 64),
+    ([5], [0], 0, 400, 64),
+    ([5], [1], 0, 400, 64),
+    ([9], [2], 0, 400, 8),
+    ([5, 3], [0.5, 1], 0, 200, 12),
+    ([5, 3], [0.5, 1], 1, 400, 48),
+]
+
+
+def main():
+    for branching, zeta, level, inputs, samples in CASES:
+        point = {"L": len(branching), "level": level}
+        for layer, (children, overlap) in enumerate(zip(branching, zeta, strict=True), start=1):
+            point |= {f"K_{layer}": children, f"zeta_{layer}": overlap}
+        theory = compute_point(installed_model("ucm.finite_critical"), point)
+        start, points = process_time(), point | {"N": inputs, "sample": np.arange(samples)}
+        found = compute(installed_model("ucm.amp_critical"), points, catch=False).values
+        print(
+            f"K = {branching} ζ = {zeta} level {level} N = {inputs}:"
+            f" {found['converged'].sum():.0f} of {samples} converged,"
+            f" {(process_time() - start) / samples:.2f} s each"
+        )
+        for name in ("alpha_hat_c", "eps_plateau", "eps_c"):
+            values = found[name][found["converged"] == 1]
+            print(
+                f"    {name:12}{values.mean():8.4f} ± {standard_error(values):.4f}"
+                f"  scatter {values.std(ddof=1):.4f}"
+                f"  theory {theory[name]:.4f} ± {theory[f'{name}_error']:.4f}"
+                f" ({values.mean() / theory[name] - 1:+.1%})",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
