@@ -21,8 +21,8 @@ from ucmdist.sweep.grid import Cases, Grid, Points
 _SAMPLE = 20_000
 _PROBE_SECONDS = 2.0
 _PATIENCE = 30.0
-_AS_GOOD_AS_DECLARED = 16
-"""A declared cost was measured on another CPU, and is trusted as far as so many probes."""
+_ENOUGH = 16
+"""Probes for a fair estimate. A declared cost, measured on another CPU, is trusted as far."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def estimate(plan: RunPlan) -> Estimate:
         middle = pace * float(costs.mean()) * count
         # Slower points than those that were probed may stray from their declared cost.
         doubt = 1 + float(costs[costs > _PROBE_SECONDS].sum() / costs.sum())
-        seconds = widened(middle / doubt, middle * doubt, probed or _AS_GOOD_AS_DECLARED)
+        seconds = widened(middle / doubt, middle * doubt, probed or _ENOUGH)
     store_bytes = grid.size * point_bytes(model, plan.lengths)
     most = max(count, _unfinished(plan)) if count and plan.requests else count
     return Estimate(grid, count, most, store_bytes, plan.files, seconds, basis)
@@ -124,8 +124,8 @@ def _probe(evaluator: Evaluator, points: Points, cases: Cases | None, sender: Co
     on_compiling(lambda _: sender.send(None))  # That is not the time of a point.
     evaluator.model()
     timed(1)  # The first call may compile.
-    count, seconds = timed(1)
-    while seconds < _PROBE_SECONDS / 2 and count < len(points):
-        count, seconds = timed(4 * count)
-    if count > 1:
+    asked, (count, seconds) = 1, timed(1)
+    while asked == count < len(points) and (seconds < _PROBE_SECONDS / 2 or count < _ENOUGH):
+        count, seconds = timed(asked := _ENOUGH if count == 1 else 4 * count)
+    if count >= _ENOUGH:
         timed(count)  # Again, without what a model works out once and then remembers.
