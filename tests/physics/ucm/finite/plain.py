@@ -58,6 +58,12 @@ def output(fields, branching):
     return signs[..., 0]
 
 
+def margin(fields, branching):
+    for children in branching:
+        fields = np.median(fields.reshape(len(fields), -1, children), axis=-1)
+    return fields[:, 0]
+
+
 def nested_draws(teacher, x, rng, outer, inner):
     """ε_g and each A_m, one row per ω, from the labels of plainly drawn fields."""
     spaces = projectors(teacher.branching)

@@ -3,8 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.physics.ucm.finite.plain import output
-from ucmdist.physics.ucm.finite.medians import margin, noisy_margins, wiring, workspace
+from tests.physics.ucm.finite.plain import margin, output
+from ucmdist.physics.ucm.finite.medians import noisy_margins, wiring, workspace
 from ucmdist.physics.ucm.finite.networks import LARGEST_NETWORK, median_network
 
 

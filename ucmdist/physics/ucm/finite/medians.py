@@ -80,14 +80,6 @@ def workspace(branching: Sequence[int], draws: int) -> Workspace:
     )
 
 
-def margin(fields: NDArray[np.float64], branching: Sequence[int]) -> NDArray[np.float64]:
-    """The margin of each row of fields."""
-    for children in branching:
-        siblings = fields.reshape(len(fields), -1, children)
-        fields = np.sort(siblings)[..., children // 2]
-    return fields[:, 0]
-
-
 @subroutine
 def vote(
     known: Floats, pool: Floats, offsets: Offsets, steps: Floats, tree: Wiring, work: Workspace

@@ -25,7 +25,7 @@ from ucmdist.physics.ucm.tree import Teacher
 WIDEST = 1100
 
 # Fitted to benchmarks/finite.py. The solver's own time and its evaluations are per layer.
-_SOLVER_SECONDS, _EVALUATIONS = 0.02, 21
+_SOLVER_SECONDS, _EVALUATIONS = 0.03, 25
 _SMOOTHING_NANOSECONDS = 6.0
 _NANOSECONDS_PER_UNIT = (0.27, 0.65)
 """In a vote by a sorting network, and in one by bisection."""
