@@ -18,7 +18,7 @@ from ucmdist.modelling.numba_internals import runtime
 from ucmdist.physics.simd import bits_of, load
 from ucmdist.physics.ucm.gibbs.chain import Room
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
-from ucmdist.physics.ucm.gibbs.ladder import PLAIN, Ladder, advance
+from ucmdist.physics.ucm.gibbs.ladder import Ladder, advance, spaced_betas
 from ucmdist.physics.ucm.gibbs.network import pivotal, set_fields
 from ucmdist.physics.ucm.gibbs.patterns import LANES, project
 from ucmdist.physics.ucm.tree import Teacher
@@ -108,7 +108,7 @@ def compare(rng):
     weights = draw_weights(rng, TEACHER, INPUTS, exact=True)
     instance = draw_instance(rng, weights, INPUTS, ALPHA_HAT * INPUTS * TEACHER.width, TEACHER)
     room = Room.of(instance)
-    chain = Ladder.at(instance, room, PLAIN, [weights])
+    chain = Ladder.at(instance, room, spaced_betas(1), [weights])
     (weights,) = chain.weights
 
     def sweep(count):

@@ -16,11 +16,12 @@ from scipy.optimize import nnls
 from ucmdist.modelling.numba_internals import runtime
 from ucmdist.physics.ucm.gibbs.billiard import fly_about_origin
 from ucmdist.physics.ucm.gibbs.chain import Room, raise_walls
+from ucmdist.physics.ucm.gibbs.forecast import SLOWDOWN
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
-from ucmdist.physics.ucm.gibbs.ladder import PLAIN, Ladder, advance
+from ucmdist.physics.ucm.gibbs.ladder import Ladder, advance, spaced_betas
 from ucmdist.physics.ucm.gibbs.network import set_fields
 from ucmdist.physics.ucm.gibbs.patterns import project
-from ucmdist.physics.ucm.gibbs.resources import NANOSECONDS, seconds_per_sweep, work_per_sweep
+from ucmdist.physics.ucm.gibbs.resources import NANOSECONDS, Problem
 from ucmdist.physics.ucm.tree import Teacher
 
 SHAPES, SIZES = ([3], [5], [9], [15], [5, 3], [3, 3, 3]), (32, 64, 128, 256)
@@ -32,7 +33,7 @@ def planted(teacher, inputs, examples):
     weights = draw_weights(rng, teacher, inputs, exact=True)
     instance = draw_instance(rng, weights, inputs, examples, teacher)
     room = Room.of(instance)
-    return instance, room, Ladder.at(instance, room, PLAIN, [weights]), rng
+    return instance, room, Ladder.at(instance, room, spaced_betas(1), [weights]), rng
 
 
 def seconds_per_call(function):
@@ -88,8 +89,8 @@ def main():
         for inputs in SIZES:
             case = teacher, inputs, alpha_hat * inputs * teacher.width
             times.append(time_a_sweep(*case))
-            counts.append(work_per_sweep(*case, zeta > 0))
-            declared.append(seconds_per_sweep(*case, zeta > 0))
+            counts.append(Problem(*case, "matched").work_per_sweep)
+            declared.append(SLOWDOWN * Problem(*case, "matched").sweep_seconds)
         row = "".join(f"{1e3 * seconds:9.3f}" for seconds in times[-len(SIZES) :])
         print(f"α̂ = {alpha_hat}, ζ = {zeta}, K = {shape!s:10} ms at N = {SIZES}: {row}")
     ratios = np.divide(declared, times)

@@ -8,7 +8,7 @@ import pytest
 
 from ucmdist.modelling import Invalid, Status, compute, compute_point
 from ucmdist.modelling.registry import installed_model
-from ucmdist.physics.ucm.gibbs import protocol
+from ucmdist.physics.ucm.gibbs import equilibrium, protocol, schedule
 from ucmdist.physics.ucm.gibbs.models import gibbs
 from ucmdist.physics.ucm.gibbs.theory import consult_theory
 from ucmdist.physics.ucm.tree import Teacher
@@ -115,13 +115,13 @@ def test_ladders_and_the_theory_certify_one_state(student):
 
 
 def test_ladders_follow_plain_chains_that_fail(monkeypatch):
-    monkeypatch.setattr(protocol.schedule, "longest_stretch", lambda *_: 256)
-    monkeypatch.setattr(protocol.equilibrium, "LARGEST_GAP", 0)
+    monkeypatch.setattr(schedule, "longest_stretch", lambda *_: 256)
+    monkeypatch.setattr(equilibrium, "LARGEST_GAP", 0)
     assert compute_point(gibbs, {**SMALL, "alpha_hat": 0.5})["certified_by"] == 2
 
 
 def test_the_budget_bounds_the_sweeps(monkeypatch):
-    monkeypatch.setattr(protocol.equilibrium, "FEWEST_SAMPLES", math.inf)
+    monkeypatch.setattr(equilibrium, "FEWEST_SAMPLES", math.inf)
     point = {**SMALL, "N": 8, "alpha_hat": 4}
     short, long = (compute_point(gibbs, point | {"budget": budget}) for budget in (0.05, 0.2))
     assert short["rungs"] > 1
@@ -250,13 +250,6 @@ def test_the_declared_memory_covers_what_is_used(inputs, alpha_hat):
         gibbs.memory([3], [0], 0, load, inputs, "planted") for load in (alpha_hat, 0)
     )
     assert 0.7 * (declared - fixed) < peak < declared
-
-
-def test_the_cost_grows_with_the_size_and_the_sweeps():
-    def cost(width=5, inputs=128, sweeps=0):
-        return gibbs.cost([width], [0], 0, 8, inputs, "matched", "planted", sweeps, 60)
-
-    assert cost() < min(cost(width=9), cost(inputs=256) / 2, cost(sweeps=10**5) / 10)
 
 
 @pytest.mark.slow

@@ -19,7 +19,6 @@ COLDEST = 12.0
 """The β of a student that is to be at β = ∞, but still has errors."""
 MOVES, REFUSED, SWAPS_TRIED, SWAPS = range(4)
 """The entries of a ladder's tally."""
-PLAIN = np.array([math.inf])
 HOTTEST = 2.0
 RUNGS_PER_ROOT = 0.5
 """Neighbours then swap a little over half the time. The optimum of both constants is flat."""

@@ -43,6 +43,7 @@ class Stretch:
 
 
 # Per snapshot, networks 0 and 1 are the chains early, 2 and 3 the chains late, and 4 the teacher.
+NETWORKS = 5
 _FIRST = [4, 4, 4, 4, 0, 1, 1, 0]
 _SECOND = [0, 1, 2, 3, 2, 3, 2, 3]
 
@@ -67,11 +68,15 @@ def measure(
     )
 
 
+def count_tests(examples: int) -> int:
+    """ε_g falls as NK/P, so about 2P tests keep their noise near that of the student itself."""
+    return TESTS_AT_ONCE * (1 + 2 * examples // TESTS_AT_ONCE)
+
+
 def _disagreements(instance: Instance, networks: Singles, rng: np.random.Generator) -> Doubles:
-    # ε_g falls as NK/P, so about 2P tests keep their noise near that of the student itself.
-    rounds = 1 + 2 * instance.examples // TESTS_AT_ONCE
+    rounds = count_tests(instance.examples) // TESTS_AT_ONCE
     sums = aligned_zeros((len(instance.parents) + 1, TESTS_AT_ONCE), np.float32)
-    outputs, counts = np.empty((len(networks), TESTS_AT_ONCE), bool), np.zeros(len(_FIRST))
+    outputs, counts = np.empty((NETWORKS, TESTS_AT_ONCE), bool), np.zeros(len(_FIRST))
     for _ in steps(range(rounds), counts):
         tests = random_patterns(rng, instance.inputs, TESTS_AT_ONCE)
         for weights, output in zip(networks, outputs, strict=True):

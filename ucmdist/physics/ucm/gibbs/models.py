@@ -9,11 +9,12 @@ import numpy as np
 from ucmdist.modelling import Output, Parameter, model
 from ucmdist.modelling.checkpoints.checkpoint import Checkpoint
 from ucmdist.physics.steps import resumable
+from ucmdist.physics.ucm.gibbs.forecast import cost
 from ucmdist.physics.ucm.gibbs.ladder import MOVES, REFUSED, SWAPS, SWAPS_TRIED
 from ucmdist.physics.ucm.gibbs.measure import Stretch, pooled
 from ucmdist.physics.ucm.gibbs.overlaps import by_layer
 from ucmdist.physics.ucm.gibbs.protocol import Experiment
-from ucmdist.physics.ucm.gibbs.resources import cost, memory, pose
+from ucmdist.physics.ucm.gibbs.resources import Problem, memory, pose
 from ucmdist.physics.ucm.gibbs.specialisation import has_learned
 from ucmdist.physics.ucm.parameters import ALPHA_HAT, BRANCHING, DEPTH, LAYER, LEVEL, STUDENT, ZETA
 from ucmdist.physics.ucm.tree import Teacher
@@ -40,7 +41,7 @@ SWEEPS = Parameter(
 BUDGET = Parameter(
     "budget",
     default=60.0,
-    description="the most that tempering may cost if `sweeps` is 0, in nominal CPU-seconds",
+    description="the most that tempering may cost if sweeps is 0, in seconds of a fast core",
     minimum=0,
     maximum=1e7,
 )
@@ -123,7 +124,7 @@ def gibbs(
     Average with `ds.ucm.mean()`, which gives a mean only where the runs can be trusted.
     """
     teacher, examples = pose(branching, zeta, level, alpha_hat, N)
-    experiment = Experiment(teacher, N, examples, student, disorder, rng)
+    experiment = Experiment(Problem(teacher, N, examples, student), disorder, rng)
     with resumable(checkpoint):
         verdict = experiment.run(start, sweeps, budget)
     first, second = verdict.walkers

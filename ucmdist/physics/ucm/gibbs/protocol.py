@@ -6,14 +6,14 @@ from enum import IntEnum
 import numpy as np
 
 from ucmdist.physics.steps import steps
-from ucmdist.physics.ucm.gibbs import equilibrium, schedule
+from ucmdist.physics.ucm.gibbs import equilibrium
 from ucmdist.physics.ucm.gibbs.chain import Room
 from ucmdist.physics.ucm.gibbs.equilibrium import LARGEST_R_Q_GAP, Agreement, Mixing
 from ucmdist.physics.ucm.gibbs.instance import draw_instance, draw_weights
-from ucmdist.physics.ucm.gibbs.ladder import PLAIN, Ladder, count_rungs, spaced_betas
+from ucmdist.physics.ucm.gibbs.ladder import Ladder, spaced_betas
 from ucmdist.physics.ucm.gibbs.measure import Stretch, measure
-from ucmdist.physics.ucm.gibbs.resources import seconds_per_sweep
-from ucmdist.physics.ucm.gibbs.schedule import Attempt
+from ucmdist.physics.ucm.gibbs.resources import Problem
+from ucmdist.physics.ucm.gibbs.schedule import Stage, stages
 from ucmdist.physics.ucm.gibbs.theory import consult_theory
 from ucmdist.physics.ucm.gibbs.walker import Walker, record
 from ucmdist.physics.ucm.tree import Teacher
@@ -54,53 +54,34 @@ class Experiment:
     """Two students of one teacher. The instance comes from `disorder`, and all else from `rng`."""
 
     def __init__(
-        self,
-        teacher: Teacher,
-        inputs: int,
-        examples: int,
-        student: str,
-        disorder: np.random.Generator,
-        rng: np.random.Generator,
+        self, problem: Problem, disorder: np.random.Generator, rng: np.random.Generator
     ) -> None:
+        teacher, inputs, examples, student = self.problem = problem
         self.teacher, self.rng, self.matched = teacher, rng, student == "matched"
         self.theory = consult_theory(teacher, inputs, examples, student)
         self.prior = teacher if self.matched else Teacher(teacher.branching, [0] * teacher.depth)
         self.target = draw_weights(disorder, teacher, inputs, exact=True)
         self.instance = draw_instance(disorder, self.target, inputs, examples, self.prior)
         self.room = Room.of(self.instance)
-        self.sweep_seconds = seconds_per_sweep(teacher, inputs, examples, any(self.prior.zeta))
         # Random students have their own stream, so that a resumed point can draw them again.
         self.students_seed = rng.integers(2**63)
 
     def run(self, start: str, sweeps: int, budget: float) -> Verdict:
         """See the parameters of `ucm.gibbs`."""
-        inputs, examples, *_ = self.instance
-        affordable = budget / (2 * self.sweep_seconds)
-        tempered = schedule.within(affordable / count_rungs(examples))
-        if start == "auto" and not self.theory.vouches and (sweeps or tempered):
-            start = "tempered"
-        chosen = "planted" if start == "auto" else start
-        if sweeps:
-            return self._run(chosen, schedule.in_thirds(sweeps), always_measure=True)
-        shortest = schedule.doubling(schedule.SHORTEST_STRETCH)
-        if start == "tempered":
-            return self._run(start, tempered or shortest)
-        longest: float = schedule.longest_stretch(self.teacher.width, inputs, examples)
-        if not self.theory.vouches:
-            longest = min(longest, affordable / 3)
-        plain = schedule.doubling(longest, anew=start == "annealed")
-        verdict = self._run(chosen, plain or shortest)
-        if start == "auto" and not verdict.certified_by and tempered:
-            return self._run("tempered", tempered)
+        for stage in stages(self.problem, start, sweeps, budget, self.theory.vouches):
+            verdict = self._run(stage, always_measure=bool(sweeps))
+            if verdict.certified_by:
+                break
         return verdict
 
-    def _run(self, start: str, attempts: list[Attempt], *, always_measure: bool = False) -> Verdict:
+    def _run(self, stage: Stage, *, always_measure: bool) -> Verdict:
         """Make attempts until one is certified, or none is left.
 
         The result comes from a fresh stretch: those that pass are the ones without a rare
         excursion, and their ε_g is too low.
         """
-        walkers = self._walkers(start)
+        start, _, attempts = stage
+        walkers = self._walkers(stage)
         certify = self._by_ladders if start == "tempered" else self._by_theory
         for attempt in steps(attempts, *walkers):
             for walker in walkers:
@@ -130,17 +111,17 @@ class Experiment:
         passes = self.theory.vouches and trial.mixing.good and plausible
         return Certificate.THEORY if passes else Certificate.NOTHING
 
-    def _walkers(self, start: str) -> list[Walker]:
-        inputs, examples, *_ = self.instance
-        betas = spaced_betas(count_rungs(examples)) if start == "tempered" else PLAIN
+    def _walkers(self, stage: Stage) -> list[Walker]:
+        inputs, seconds = self.problem.inputs, self.problem.sweep_seconds
+        betas = spaced_betas(stage.rungs)
         rng, walkers = np.random.default_rng(self.students_seed), []
-        for informed in _INFORMED[start]:
+        for informed in _INFORMED[stage.start]:
             students = [
                 self.target if informed else draw_weights(rng, self.prior, inputs, exact=False)
                 for _ in betas
             ]
             ladder = Ladder.at(self.instance, self.room, betas, students)
-            walkers.append(Walker(self.instance, self.room, ladder, self.rng, self.sweep_seconds))
+            walkers.append(Walker(self.instance, self.room, ladder, self.rng, seconds))
         return walkers
 
     def _observe(self, walkers: list[Walker], sweeps: int) -> Observation:

@@ -1,13 +1,15 @@
-"""The time and the memory that a point is expected to need. See benchmarks/gibbs_cost.py."""
+"""The size of a point: the time of a sweep, and the memory. See benchmarks/gibbs_cost.py."""
 
 import math
 from collections.abc import Sequence
 from operator import mul
+from typing import NamedTuple
 
 from ucmdist.modelling import Invalid
 from ucmdist.physics.ucm.gibbs.chain import BOUNCES_PER_INPUT
 from ucmdist.physics.ucm.gibbs.ladder import count_rungs
-from ucmdist.physics.ucm.gibbs.patterns import WORD
+from ucmdist.physics.ucm.gibbs.measure import NETWORKS, count_tests
+from ucmdist.physics.ucm.gibbs.patterns import WORD, word_masks
 from ucmdist.physics.ucm.gibbs.walker import snapshots_per_half
 from ucmdist.physics.ucm.tree import Teacher
 
@@ -19,7 +21,9 @@ NANOSECONDS = {
     "word of a wall in a bounce": 0.026,
     "wall in a bounce about a centre": 0.07,
 }
-_TYPICAL_SWEEPS = {"auto": 2000, "tempered": 2000, "planted": 2000, "annealed": 12000}
+"""They define the nominal seconds of `budget`, so a change in them can change results."""
+_SNAPSHOT_SECONDS = 1.5e-4
+"""The part of measuring a snapshot that is spent in Python."""
 
 
 def pose(
@@ -39,38 +43,37 @@ def pivotal_share(teacher: Teacher) -> float:
     return math.prod(math.comb(k - 1, k // 2) / 2 ** (k - 1) for k in teacher.branching)
 
 
-def work_per_sweep(teacher: Teacher, inputs: int, examples: int, coupled: bool) -> list[float]:
-    """The counts that `NANOSECONDS` prices."""
-    walls, words = examples * pivotal_share(teacher), 2 * math.ceil(inputs / (2 * WORD))
-    bounces = min(BOUNCES_PER_INPUT * inputs, 0.45 * walls)
-    visits = bounces * walls
-    per_move = [inputs, examples * words, bounces, visits, visits * words, visits * coupled]
-    return [teacher.width * count for count in per_move]
+class Problem(NamedTuple):
+    """What the instances of a point share. Its times are nominal: those of a core with AVX-512."""
 
+    teacher: Teacher
+    inputs: int
+    examples: int
+    student: str
 
-def seconds_per_sweep(teacher: Teacher, inputs: int, examples: int, coupled: bool) -> float:
-    counts = work_per_sweep(teacher, inputs, examples, coupled)
-    return 1e-9 * sum(map(mul, counts, NANOSECONDS.values()))
+    @property
+    def words(self) -> int:
+        return len(word_masks(self.inputs))
 
+    @property
+    def work_per_sweep(self) -> list[float]:
+        """The counts that `NANOSECONDS` prices."""
+        teacher, inputs, examples, student = self
+        walls, words = examples * pivotal_share(teacher), self.words
+        bounces = min(BOUNCES_PER_INPUT * inputs, 0.45 * walls)
+        visits, coupled = bounces * walls, student == "matched" and any(teacher.zeta)
+        per_move = [inputs, examples * words, bounces, visits, visits * words, visits * coupled]
+        return [teacher.width * count for count in per_move]
 
-def cost(
-    branching: Sequence[int],
-    zeta: Sequence[float],
-    level: int,
-    alpha_hat: float,
-    N: int,
-    student: str,
-    start: str,
-    sweeps: int,
-    budget: float,
-) -> float:
-    try:
-        teacher, examples = pose(branching, zeta, level, alpha_hat, N)
-    except Invalid:
-        return 1e-4
-    coupled = student == "matched" and any(teacher.zeta)
-    each = seconds_per_sweep(teacher, N, examples, coupled)
-    return 0.1 + 2 * (sweeps or _TYPICAL_SWEEPS[start]) * each
+    @property
+    def sweep_seconds(self) -> float:
+        """Of one rung."""
+        return 1e-9 * sum(map(mul, self.work_per_sweep, NANOSECONDS.values()))
+
+    @property
+    def snapshot_seconds(self) -> float:
+        words = NETWORKS * self.teacher.width * count_tests(self.examples) * self.words
+        return _SNAPSHOT_SECONDS + 1e-9 * words * NANOSECONDS["word of an example"]
 
 
 def memory(
@@ -85,7 +88,7 @@ def memory(
         teacher, examples = pose(branching, zeta, level, alpha_hat, N)
     except Invalid:
         return 0
-    width, words = teacher.width, 2 * math.ceil(N / (2 * WORD))
+    width, words = teacher.width, len(word_masks(N))
     nodes = sum(width // size for size in teacher.block_sizes)
     per_example = 2 * words + nodes + 6
     rungs = count_rungs(examples) if start in ("auto", "tempered") else 1

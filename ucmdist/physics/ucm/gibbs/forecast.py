@@ -1,0 +1,115 @@
+"""The time that a point is expected to take, on average over the instances.
+
+The theory is too slow to consult for every teacher of a grid before a run, so the transitions come
+from a fit to it. No result depends on this module. See benchmarks/gibbs_cost.py.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+from ucmdist.modelling import Invalid
+from ucmdist.physics.simd import HAS_AVX512
+from ucmdist.physics.ucm.gibbs.resources import Problem, pose
+from ucmdist.physics.ucm.gibbs.schedule import SHORTEST_STRETCH, stages
+from ucmdist.physics.ucm.gibbs.theory import SAFE_LEAD
+from ucmdist.physics.ucm.gibbs.walker import snapshots_per_half
+from ucmdist.physics.ucm.tree import Teacher
+
+SLOWDOWN = 1 if HAS_AVX512 else 3
+"""Of this CPU, against the one that nominal seconds refer to."""
+_PASSED_ON = 2 / math.pi
+"""The share of a small correlation of fields that their signs keep."""
+_INFORMATION = 0.6
+"""α_c ΔS at a transition, per dimension of the eigenspace that is learned."""
+_FEWEST_SWEEPS = 4 * SHORTEST_STRETCH
+"""Three stretches, and now and then a doubling."""
+_BARRIER = 0.055
+"""What each weight that a transition learns adds to the logarithm of the sweeps of ladders."""
+_FORGETTING_SWEEPS, _FORGETTING_GROWTH = 5, 14
+"""Plain chains on a plateau need a further a exp(b α / α_c) sweeps."""
+_ANNEALING = 6
+"""How many times longer annealed chains take than planted ones."""
+_LARGEST_EXPONENT = 50
+
+
+@lru_cache(maxsize=4096)
+def rough_transitions(teacher: Teacher) -> list[tuple[float, int]]:
+    """The load α of each transition, to about 20%, and the dimensions that are learned there.
+
+    The numbers are a fit to `ucm.finite_critical` for 26 teachers with L ≤ 3 and K_j ≤ 9. At L = 1
+    and ζ = 0 it gives α̂_c = 7.68 K / (K + 3), which has the right limit.
+    """
+    # The variance that the eigenspaces up to each level give to the output's field.
+    variances: list[float] = []
+    below = 0.0
+    for level, eigenvalue in enumerate(teacher.eigenvalues.tolist()):
+        variances.append(sum(variances[-1:]) + _PASSED_ON**level * (eigenvalue - below))
+        below = eigenvalue
+    found: list[tuple[float, int]] = []
+    for level, children in enumerate(teacher.branching):
+        if children > 1:
+            own = _PASSED_ON**level * float(teacher.eigenvalues[level])
+            load = 7.68 * children / (children + 3) * teacher.width / teacher.block_sizes[level]
+            load *= abs(variances[-1] / variances[level]) ** 0.43
+            load *= abs(variances[level] / own) ** 2.7
+            load *= 1.09 ** (teacher.depth - 1 - level)
+            if not found or load < found[-1][0]:  # Else it is learned along with the finer level.
+                found.append((load, int(teacher.multiplicities[level])))
+    return found
+
+
+def _leads(problem: Problem) -> list[tuple[float, int]]:
+    """Roughly those of `theory`, each with the weights that its transition learns."""
+    inputs, load = problem.inputs, max(problem.examples, 1) / problem.inputs
+    return [
+        (
+            abs(math.log(load / critical)) * math.sqrt(_INFORMATION * size * inputs / 2),
+            size * inputs,
+        )
+        for critical, size in rough_transitions(problem.teacher)
+    ]
+
+
+def _sweeps_needed(problem: Problem, start: str) -> float:
+    if start == "tempered":
+        barriers = (_BARRIER * size * math.exp(-(lead**2) / 4) for lead, size in _leads(problem))
+        return _FEWEST_SWEEPS * math.exp(min(max(barriers, default=0), _LARGEST_EXPONENT))
+    load = problem.examples / problem.inputs
+    shares = [load / critical for critical, _ in rough_transitions(problem.teacher)]
+    nearest = max((share for share in shares if share < 1), default=0)
+    sweeps = _FEWEST_SWEEPS + _FORGETTING_SWEEPS * math.exp(_FORGETTING_GROWTH * nearest)
+    return sweeps * (_ANNEALING if start == "annealed" else 1)
+
+
+def cost(
+    branching: Sequence[int],
+    zeta: Sequence[float],
+    level: int,
+    alpha_hat: float,
+    N: int,
+    student: str,
+    start: str,
+    sweeps: int,
+    budget: float,
+) -> float:
+    try:
+        teacher, examples = pose(branching, zeta, level, alpha_hat, N)
+    except Invalid:
+        return 1e-4
+    return _seconds(Problem(teacher, N, examples, student), start, sweeps, budget)
+
+
+@lru_cache(maxsize=4096)
+def _seconds(problem: Problem, start: str, sweeps: int, budget: float) -> float:
+    vouched = all(lead >= SAFE_LEAD for lead, _ in _leads(problem))
+    seconds = 0.0
+    for stage in stages(problem, start, sweeps, budget, vouched):
+        needed = sweeps or _sweeps_needed(problem, stage.start)
+        made = sweeps or min(needed, sum(each.settle + each.trial for each in stage.attempts))
+        snapshots = 2 * snapshots_per_half(int(made) // 3, problem.teacher.width * problem.inputs)
+        seconds += 2 * made * stage.rungs * problem.sweep_seconds
+        seconds += snapshots * problem.snapshot_seconds
+        if made == needed:
+            break
+    return SLOWDOWN * seconds
