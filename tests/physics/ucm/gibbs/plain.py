@@ -54,7 +54,7 @@ def sweeps(instance, weights, betas, count, rng, advance=ladders.advance):
 
 def advance_with(**faults):
     """`advance`, with `move` run as Python and some of the kernels that it calls replaced."""
-    move = types.FunctionType(moves.move.__code__, vars(moves) | CALLABLE | faults)
+    move = types.FunctionType(moves.move.py_func.__code__, vars(moves) | CALLABLE | faults)
     return types.FunctionType(ladders.advance.py_func.__code__, vars(ladders) | {"move": move})
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ucmdist.modelling.jit import kernel
 from ucmdist.physics.simd import aligned_zeros, append, arange, mask_of, subroutine
 from ucmdist.physics.ucm.gibbs.billiard import (
     OUT_OF_REACH,
@@ -90,7 +91,7 @@ def conditional_mean(precision: Doubles, weights: Singles, unit: int, centre: Si
     return coupled
 
 
-@subroutine
+@kernel(inline="always")  # Each level of calls would optimise both flights once more.
 def move(
     instance: Instance,
     room: Room,

@@ -24,7 +24,9 @@ _INFORMATION = 0.6
 """α_c ΔS at a transition, per dimension of the eigenspace that is learned."""
 _FEWEST_SWEEPS = 4 * SHORTEST_STRETCH
 """Three stretches, and now and then a doubling."""
-_BARRIER = 0.055
+_SWEEPS_BY_WEIGHTS = 8e4
+"""Small students fluctuate more: plain chains need a further number of sweeps, this over NK."""
+_BARRIER = 0.048
 """What each weight that a transition learns adds to the logarithm of the sweeps of ladders."""
 _FORGETTING_SWEEPS, _FORGETTING_GROWTH = 5, 14
 """Plain chains on a plateau need a further a exp(b α / α_c) sweeps."""
@@ -79,6 +81,7 @@ def _sweeps_needed(problem: Problem, start: str) -> float:
     shares = [load / critical for critical, _ in rough_transitions(problem.teacher)]
     nearest = max((share for share in shares if share < 1), default=0)
     sweeps = _FEWEST_SWEEPS + _FORGETTING_SWEEPS * math.exp(_FORGETTING_GROWTH * nearest)
+    sweeps += _SWEEPS_BY_WEIGHTS / (problem.teacher.width * problem.inputs)
     return sweeps * (_ANNEALING if start == "annealed" else 1)
 
 
