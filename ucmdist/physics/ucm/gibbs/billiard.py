@@ -31,7 +31,7 @@ from ucmdist.physics.simd import (
     subroutine,
     where,
 )
-from ucmdist.physics.ucm.gibbs.patterns import LANES, WORD, Bits, Singles, word_masks
+from ucmdist.physics.ucm.gibbs.patterns import LANES, WORD, Bits, Singles, clear, word_masks
 
 UNFINISHED = -1
 """In place of the number of bounces, for a flight that passed the cap on them."""
@@ -71,14 +71,7 @@ def sine_and_versine(half_tangent: float) -> tuple[float, float]:
 
 
 @subroutine
-def clear(vector: Singles) -> None:
-    """A loop, which compiles several times faster than an assignment to a slice."""
-    for i in range(len(vector)):
-        vector[i] = 0
-
-
-@subroutine
-def turn_round(walls: Walls, wall: int) -> None:
+def turn_round(walls: Walls, wall: int | np.int64) -> None:
     for word in range(len(walls.masks)):
         walls.normals[word, wall] ^= walls.masks[word]
     walls.gap[wall] = -walls.gap[wall]
@@ -93,7 +86,7 @@ def _collide(walls: Walls, wall: int, approach: float, barrier: float) -> float:
     if barrier == math.inf or approach * approach <= barrier * walls.climb[wall]:
         return 2 * approach
     leaving = math.sqrt(approach * approach - barrier * walls.climb[wall])
-    turn_round(walls, wall)
+    turn_round(walls, np.int64(wall))  # The type that it is compiled for already.
     return leaving - approach
 
 

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
-from ucmdist.physics.simd import aligned_zeros, append, arange, mask_of, subroutine
+from ucmdist.physics.simd import aligned_zeros, append, arange, load, mask_of, store, subroutine
 from ucmdist.physics.ucm.gibbs.billiard import (
     OUT_OF_REACH,
     UNFINISHED,
     Walls,
-    clear,
     fly_about_centre,
     fly_about_origin,
     sine_and_versine,
@@ -20,7 +19,7 @@ from ucmdist.physics.ucm.gibbs.billiard import (
 )
 from ucmdist.physics.ucm.gibbs.instance import Doubles, Instance
 from ucmdist.physics.ucm.gibbs.network import pivotal, set_fields
-from ucmdist.physics.ucm.gibbs.patterns import LANES, WORD, Singles, project
+from ucmdist.physics.ucm.gibbs.patterns import LANES, WORD, Singles, clear, project
 
 BOUNCES_PER_INPUT = 2.0
 _LONGEST_FLIGHT = 0.9
@@ -86,8 +85,9 @@ def conditional_mean(precision: Doubles, weights: Singles, unit: int, centre: Si
         if other != unit and precision[unit, other] != 0:
             coupled = True
             pull = np.float32(-precision[unit, other] / precision[unit, unit])
-            for i in range(len(centre)):
-                centre[i] += pull * weights[other, i]
+            for start in range(0, len(centre), LANES):
+                shift = pull * load(weights, (other, start), LANES)
+                store(centre, start, load(centre, start, LANES) + shift)
     return coupled
 
 
@@ -132,7 +132,7 @@ def move(
         strays += (fields[chosen[wall]] > 0) != (walls.climb[wall] > 0)
     if bounces == UNFINISHED or strays:
         return False
-    for i in range(inputs):
-        weights[unit, i] = end[i]
+    for first in range(0, len(end), LANES):
+        store(weights, (unit, first), load(end, first, LANES))
     set_fields(parents, room.sums, unit, fields)
     return True

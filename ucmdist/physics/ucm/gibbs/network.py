@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
 from ucmdist.physics.simd import Lanes, bits_of, lean_kernel, load, store, subroutine, where
-from ucmdist.physics.ucm.gibbs.patterns import LANES, Bits, Singles, project
+from ucmdist.physics.ucm.gibbs.patterns import LANES, Bits, Singles, clear, project
 from ucmdist.physics.ucm.tree import Teacher
 
 Indices = NDArray[np.int64]
@@ -36,8 +36,10 @@ def evaluate(
     count = patterns.shape[1]
     for unit in range(len(weights)):
         project(weights[unit], inputs, patterns, count, sums[unit])
-    sums[len(weights) :] = 0
-    for node, parent in enumerate(parents):
+    for node in range(len(weights), len(sums)):
+        clear(sums[node])
+    for node in range(len(parents)):
+        parent = parents[node]
         for start in range(0, count, LANES):
             vote = _sign(load(sums, (node, start), LANES))
             store(sums, (parent, start), load(sums, (parent, start), LANES) + vote)

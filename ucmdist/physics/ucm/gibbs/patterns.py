@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ucmdist.modelling.jit import kernel
 from ucmdist.modelling.numba_internals import runtime
-from ucmdist.physics.simd import arange, full, load, look_up, store, where
+from ucmdist.physics.simd import arange, full, load, look_up, store, subroutine, where
 
 Bits = NDArray[np.uint32]
 Singles = NDArray[np.float32]
@@ -36,6 +36,13 @@ def word_masks(inputs: int) -> Bits:
 def random_patterns(rng: np.random.Generator, inputs: int, count: int) -> Bits:
     masks = word_masks(inputs)
     return rng.integers(1 << WORD, size=(len(masks), count), dtype=np.uint32) & masks[:, None]
+
+
+@subroutine
+def clear(vector: Singles) -> None:
+    """Of whole vectors. It compiles several times faster than an assignment to a slice."""
+    for start in range(0, len(vector), LANES):
+        store(vector, start, full(LANES, np.float32(0)))
 
 
 @kernel(**runtime(True))  # It allocates, and must not inherit the setting of a lean caller.
