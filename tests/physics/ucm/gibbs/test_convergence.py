@@ -9,7 +9,7 @@ from ucmdist.physics.ucm.gibbs.convergence import r_hat_and_ess
 
 @pytest.mark.parametrize("memory", [0, 0.5, 0.9])
 def test_an_autoregressive_series_has_its_known_effective_size(memory):
-    series = lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=(4, 20_000)))
+    series = lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=(4, 200_000)))
     r_hat, ess = r_hat_and_ess(series)
     assert r_hat == pytest.approx(1, abs=0.002)
     assert ess == pytest.approx(series.size * (1 - memory) / (1 + memory), rel=0.1)

@@ -10,6 +10,10 @@ def seconds(width=5, inputs=128, alpha_hat=8, sweeps=0, budget=60):
     return cost([width], [0], 0, alpha_hat, inputs, "matched", "auto", sweeps, budget) / SLOWDOWN
 
 
+def test_a_perceptron_has_no_transition():
+    assert rough_transitions(Teacher([1], [0])) == []
+
+
 def test_the_cost_grows_with_the_size_and_the_sweeps():
     larger = seconds(width=9), seconds(inputs=256) / 2, seconds(sweeps=10**5) / 10
     assert seconds() < min(larger)

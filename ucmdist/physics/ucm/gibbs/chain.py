@@ -132,7 +132,7 @@ def move(
         strays += (fields[chosen[wall]] > 0) != (walls.climb[wall] > 0)
     if bounces == UNFINISHED or strays:
         return False
-    for first in range(0, len(end), LANES):
-        store(weights, (unit, first), load(end, first, LANES))
+    for i in range(inputs):
+        weights[unit, i] = end[i]
     set_fields(parents, room.sums, unit, fields)
     return True

@@ -7,6 +7,7 @@ from a fit to it. No result depends on this module. See benchmarks/gibbs_cost.py
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress
 
 from ucmdist.modelling import Invalid
 from ucmdist.physics.simd import HAS_AVX512
@@ -42,6 +43,8 @@ def rough_transitions(teacher: Teacher) -> list[tuple[float, int]]:
     The numbers are a fit to `ucm.finite_critical` for 26 teachers with L ≤ 3 and K_j ≤ 9. At L = 1
     and ζ = 0 it gives α̂_c = 7.68 K / (K + 3), which has the right limit.
     """
+    voting = [children > 1 for children in teacher.branching]
+    teacher = Teacher(compress(teacher.branching, voting), compress(teacher.zeta, voting))
     # The variance that the eigenspaces up to each level give to the output's field.
     variances: list[float] = []
     below = 0.0
@@ -50,14 +53,13 @@ def rough_transitions(teacher: Teacher) -> list[tuple[float, int]]:
         below = eigenvalue
     found: list[tuple[float, int]] = []
     for level, children in enumerate(teacher.branching):
-        if children > 1:
-            own = _PASSED_ON**level * float(teacher.eigenvalues[level])
-            load = 7.68 * children / (children + 3) * teacher.width / teacher.block_sizes[level]
-            load *= abs(variances[-1] / variances[level]) ** 0.43
-            load *= abs(variances[level] / own) ** 2.7
-            load *= 1.09 ** (teacher.depth - 1 - level)
-            if not found or load < found[-1][0]:  # Else it is learned along with the finer level.
-                found.append((load, int(teacher.multiplicities[level])))
+        own = _PASSED_ON**level * float(teacher.eigenvalues[level])
+        load = 7.68 * children / (children + 3) * teacher.width / teacher.block_sizes[level]
+        load *= (variances[-1] / variances[level]) ** 0.43
+        load *= (variances[level] / own) ** 2.7
+        load *= 1.09 ** (teacher.depth - 1 - level)
+        if not found or load < found[-1][0]:  # Else it is learned along with the finer level.
+            found.append((load, int(teacher.multiplicities[level])))
     return found
 
 
