@@ -30,6 +30,7 @@ nav:
       - ucm-theory.md
       - ucm-finite.md
       - ucm-gibbs.md
+      - ucm-amp.md
       - hopfield.md
   - Your own models:
       - own-model.md

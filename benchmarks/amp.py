@@ -2,7 +2,7 @@
 
     OPENBLAS_NUM_THREADS=1 python -m benchmarks.amp
 
-It takes about a minute and a half on one core.
+It takes about a minute on one core.
 """
 
 import tracemalloc
@@ -100,7 +100,7 @@ def main():
         compare(*state, drawn=state == STATES[0])
     for each in SEARCHES:
         search(*each)
-    for inputs in (400, 2000, 6000):
+    for inputs in (2000, 6000):
         memory("ucm.amp", inputs, alpha_hat=8)
     memory("ucm.amp_critical", 2000)
 

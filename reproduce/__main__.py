@@ -20,6 +20,8 @@ NEEDED = (
     "critical_against_width",
     "family_against_width",
     "gibbs_laptop",
+    "gibbs_critical_laptop",
+    "amp_critical_laptop",
     "hopfield_phases",
     "hopfield_recall_map",
     "hopfield_capacity",

@@ -16,6 +16,7 @@ from ucmdist.physics.hopfield import dreaming_figures as dreaming
 from ucmdist.physics.hopfield import recall_figures as hopfield
 from ucmdist.physics.ucm import critical_figures as critical
 from ucmdist.physics.ucm import curve_figures as learning
+from ucmdist.physics.ucm.amp.figures import DOTS, draw_against_size
 from ucmdist.report.facts import measured
 
 Stores = Mapping[str, xr.Dataset]
@@ -43,6 +44,7 @@ def plates(stores: Stores) -> Iterator[Plate]:
         heading = f"{title}: {plate.title[0].lower()}{plate.title[1:]}"
         yield replace(plate, name=name, title=heading, caption=f"{plate.caption} {_from(sweep)}")
     yield family_against_width(stores["family_against_width"])
+    yield critical_against_size(stores["amp_critical_laptop"], stores["gibbs_critical_laptop"])
     yield _stabilities(stores["hopfield_unlearning"], stores["hopfield_perceptron"])
 
 
@@ -108,6 +110,46 @@ def family_against_width(ds: xr.Dataset) -> Plate:
         f"The p-values that they are equal: {p_values}. {_from('family_against_width')}"
     )
     return Plate("family_spread", "Finite width: a family spreads", caption, canvas.finish(figure))
+
+
+def critical_against_size(passed: xr.Dataset, sampled: xr.Dataset) -> Plate:
+    """One teacher's α̂_c against 1/N, by message passing and by sampling, with the theory."""
+    figure, (ax,) = canvas.sheet(1)
+    blue, orange = canvas.PALETTE[:2]
+    means = passed.ucm.mean().compute()
+    theory = draw_against_size(ax, means, blue)
+    first = _line_to_zero(ax, means["N"], means["alpha_hat_c"], means["alpha_hat_c_error"], blue)
+
+    squares: lines.Style = DOTS | {"color": orange, "marker": "s"}
+    share = sampled.drop_dims("layer", errors="ignore")
+    halves = share.ucm.contours(0.5, var="specialised", over=["alpha_hat"])
+    sizes, loads, errors = (halves[name] for name in ("N", "alpha_hat", "alpha_hat_error"))
+    ax.errorbar(1 / sizes, loads, errors, capsize=2, elinewidth=0.9, **squares)
+    second = _line_to_zero(ax, sizes, loads, errors, orange)
+
+    ax.set_xlim(left=0)
+    entries = {"message passing": DOTS | {"color": blue}, "sampling": squares, **theory}
+    canvas.legend(figure, [Line2D([], [], **style) for style in entries.values()], [*entries])
+    canvas.finish(figure, labels.settings(passed, ["L", "branching", "zeta"]))
+    caption = (
+        "Circles: the mean load at which the Bethe free energies of an instance cross. Squares: "
+        f"the load at which half of the sampled students are specialised. Lines end at {first} and "
+        f"{second}. The two loads differ by terms in 1/N, such as the K! orders of the units, "
+        f"which only sampling counts. {_from('amp_critical_laptop', 'gibbs_critical_laptop')}"
+    )
+    return Plate("critical_against_size", "Finite size: the critical load", caption, figure)
+
+
+def _line_to_zero(
+    ax: Axes, sizes: xr.DataArray, loads: xr.DataArray, errors: xr.DataArray, colour: str
+) -> str:
+    """Draw the weighted line in 1/N through the loads that are known, and give its limit."""
+    known = np.isfinite(errors.values)
+    x, weights = 1 / sizes.values[known], 1 / errors.values[known]
+    line, covariance = np.polyfit(x, loads.values[known], 1, w=weights, cov="unscaled")
+    ends = np.array([0, x.max()])
+    ax.plot(ends, np.polyval(line, ends), color=colour, linewidth=0.8)
+    return measured(line[1], np.sqrt(covariance[1, 1]))
 
 
 def _stabilities(unlearning: xr.Dataset, perceptron: xr.Dataset) -> Plate:

@@ -8,7 +8,7 @@ import pytest
 from reproduce import __main__ as command
 from reproduce import figures, numbers, tree
 from tests.analysis.grids import swept
-from tests.figures.sweeps import made_up
+from tests.figures.sweeps import error_bars, line_like, made_up
 from tests.tools import write_toml
 from ucmdist.figures import canvas
 
@@ -56,6 +56,22 @@ def test_the_spread_of_a_family_is_drawn_at_each_width():
     np.testing.assert_allclose([bar.get_height() for bar in bars], 2 / width)
 
 
+def test_both_methods_give_the_critical_load_against_one_over_n():
+    sizes, sample, luck = np.array([10, 20, 40]), np.arange(2), np.array([-0.01, 0.01])
+    loads = {"alpha_hat_c": 3.8 + 6 / sizes[:, None] + luck, "converged": 1}
+    passed = made_up(loads, "ucm.amp_critical", N=sizes, sample=sample)
+    passed = passed.assign_coords(L=1, level=0, branching=3, zeta=0.0)
+    alpha_hat = np.array([2.0, 3, 4])
+    share = 0.5 + 0.2 * (alpha_hat - 3.8 + 9 / sizes[:, None])[..., None] + luck
+    sampled = made_up({"specialised": share}, N=sizes, alpha_hat=alpha_hat, sample=sample)
+    plate = figures.critical_against_size(passed.chunk(), sampled.chunk())
+    ax = plate.figure.axes[0]
+    for (x, y, _), slope in zip(error_bars(ax), [6, -9], strict=True):
+        np.testing.assert_allclose([x, y], [1 / sizes, 3.8 + slope / sizes])
+    assert line_like(ax, linestyle="--")[1] == pytest.approx(3.78, rel=0.01)
+    assert plate.caption.count(" 3.80") == 2
+
+
 def test_every_sweep_that_it_needs_is_shipped():
     assert {*command.NEEDED} <= {file.stem for file in command.SWEEPS.glob("*.toml")}
 
@@ -65,6 +81,8 @@ SMALLER = {
     "critical_against_width": {"branching": [3, 5], "draws": 1024},
     "family_against_width": {"K_1": [3]},
     "gibbs_laptop": {"L": 1, "zeta": 0, "alpha_hat": [0.25, 0.5], "N": [16, 24]},
+    "gibbs_critical_laptop": {"N": [8, 12], "alpha_hat": [1, 8]},
+    "amp_critical_laptop": {"N": [16, 32]},
     "hopfield_phases": {"alpha": [0, 0.05, 0.1, 0.15], "T": [0, 0.5, 1, 1.5]},
     "hopfield_recall_map": {"N": 100, "alpha": [0.01, 0.05, 0.1, 0.15], "T": [0, 0.2, 0.4, 0.6]},
     "hopfield_capacity": {"N": [50, 100]},

@@ -17,7 +17,7 @@ from ucmdist.physics.ucm.curve_figures import overlaps, simulated_curves
 _THEORY = "ucm.finite_critical"
 _SECONDS = 3.0
 """The most that the theory may be expected to take for one teacher."""
-_DOTS: lines.Style = {"linestyle": "none", "marker": "o", "markersize": 4}
+DOTS: lines.Style = {"linestyle": "none", "marker": "o", "markersize": 4}
 _LIMIT: lines.Style = {"linestyle": "--", "linewidth": 1.0}
 
 
@@ -34,7 +34,7 @@ def bayes_error(ds: xr.Dataset) -> Plate | None:
 
 def draw_against_size(ax: Axes, line: xr.Dataset, colour: str) -> lines.Entries:
     """The means of α̂_c along N against 1/N, and the theory's value if that is quick to get."""
-    lines.series(ax, 1 / line["N"].values, line, "alpha_hat_c", color=colour, **_DOTS)
+    lines.series(ax, 1 / line["N"].values, line, "alpha_hat_c", color=colour, **DOTS)
     ax.set(xlabel="$1/N$", ylabel=labels.axis_label(line["alpha_hat_c"]))
     model, teacher = installed_model(_THEORY), line.isel(N=0)
     point = predictions.points_of(model, teacher)
@@ -61,7 +61,7 @@ def critical_against_size(ds: xr.Dataset) -> Plate | None:
             entries |= draw_against_size(ax, line, colour)
         ax.set_title(title)
         ax.set_xlim(left=0)
-    lines.legend(figure, view, entries, **_DOTS)
+    lines.legend(figure, view, entries, **DOTS)
     canvas.finish_view(figure, view)
     words = generic.caption(view, "Points: message passing. Dashed: the theory for N → ∞.")
     return Plate("critical_against_size", "The critical load against size", words, figure)

@@ -44,7 +44,7 @@ def _seconds(teacher: Teacher, inputs: int, examples: int, iterations: int) -> f
 def _bytes(teacher: Teacher, inputs: int, examples: int, copies: int) -> float:
     """The bits of the patterns, `copies` of the scores, and a few chunks and estimates."""
     words, width = len(word_masks(inputs)), teacher.width
-    fixed = CHUNK * (3 * words + 8 * width + 16) + 24 * width * inputs + 300 * width**2
+    fixed = CHUNK * (5 * words + 8 * width + 16) + 24 * width * inputs + 300 * width**2
     return 4e6 + 4 * (examples * (words + copies * width) + fixed)
 
 
