@@ -84,7 +84,7 @@ def first_use(trial: Trial) -> dict[str, float]:
 
 
 def memory(trial: Trial) -> dict[str, float]:
-    trial.run(TEACHERS.format(1))  # Compiles.
+    trial.run(TEACHERS.format(2))  # Compiles.
     peaks = {n: trial.run(TEACHERS.format(10**n // 2000)).peak_bytes for n in (6, 8)}
     return {f"10^{n} teachers, MB": peak / 1e6 for n, peak in peaks.items()}
 
