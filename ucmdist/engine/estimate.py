@@ -1,28 +1,17 @@
 """What a run would take, from a few probe points. Nothing is written."""
 
 import math
-import multiprocessing
-from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from time import monotonic, process_time
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ucmdist.engine.evaluator import Evaluator
 from ucmdist.engine.forecast import Range, widened
-from ucmdist.modelling import Status
-from ucmdist.modelling.numba_internals import on_compiling
+from ucmdist.engine.probing import ENOUGH, PATIENCE, PROBE_SECONDS, probe
 from ucmdist.store.create import point_bytes
 from ucmdist.store.plan import RunPlan
-from ucmdist.sweep.grid import Cases, Grid, Points
+from ucmdist.sweep.grid import Grid, Points
 
 _SAMPLE = 20_000
-_PROBE_SECONDS = 2.0
-_PATIENCE = 30.0
-_ENOUGH = 16
-"""Probes for a fair estimate. A declared cost, measured on another CPU, is trusted as far."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +35,7 @@ def estimate(plan: RunPlan) -> Estimate:
     count, sample = _sample(plan)
     seconds, basis = (0.0, 0.0), "nothing is left to compute"
     if count:
-        costs = grid.costs(model, sample)
-        pace, probed, basis = _pace(plan, sample, costs)
-        middle = pace * float(costs.mean()) * count
-        # Slower points than those that were probed may stray from their declared cost.
-        doubt = 1 + float(costs[costs > _PROBE_SECONDS].sum() / costs.sum())
-        seconds = widened(middle / doubt, middle * doubt, probed or _ENOUGH)
+        seconds, basis = _seconds(plan, sample, count)
     store_bytes = grid.size * point_bytes(model, plan.lengths)
     most = max(count, _unfinished(plan)) if count and plan.requests else count
     return Estimate(grid, count, most, store_bytes, plan.files, seconds, basis)
@@ -80,52 +64,30 @@ def _sample(plan: RunPlan) -> tuple[int, Points]:
     return count, rng.permutation(sample)
 
 
-def _pace(plan: RunPlan, sample: Points, costs: NDArray[np.float64]) -> tuple[float, int, str]:
-    """Seconds per unit of cost, and from how many probes. Those may crash their own process."""
-    affordable = costs <= _PROBE_SECONDS
+def _seconds(plan: RunPlan, sample: Points, count: int) -> tuple[Range, str]:
+    """Bounds for `count` points like those of the sample, and where they come from."""
+    costs = plan.grid.costs(plan.sweep.model, sample)
+    declared, affordable = float(costs.mean()) * count, costs <= PROBE_SECONDS
+    # Points that are too slow to probe may stray from their declared cost.
+    doubt = 1 + float(costs[~affordable].sum() / costs.sum())
     if not affordable.any():
-        return 1.0, 0, "from the cost that the model declares; its points are too slow to probe"
-    context = multiprocessing.get_context("spawn")
-    answers, sender = context.Pipe(duplex=False)
-    arguments = (Evaluator(plan), sample[affordable], plan.grid.cases_at(sample), sender)
-    prober = context.Process(target=_probe, args=arguments)
-    prober.start()
-    sender.close()
-    give_up, timings = monotonic() + _PATIENCE, []
-    with suppress(EOFError):
-        while answers.poll(max(0.0, give_up - monotonic())):
-            if timing := answers.recv():
-                timings.append(timing)
-            else:
-                give_up = monotonic() + _PATIENCE
-    prober.join(0.5)
-    crashed = bool(prober.exitcode)
-    prober.kill()
-    prober.join()
+        basis = "from the cost that the model declares; its points are too slow to probe"
+        return widened(declared / doubt, declared * doubt, ENOUGH), basis
+    costs = costs[affordable]
+    timings, crashed = probe(plan, sample[affordable])
     if not timings:
         if crashed:
-            return math.nan, 0, "the first probe point crashed its process"
-        bound = _PATIENCE / float(costs[affordable][0])
-        return bound, 0, f"or more: the first probe point had not ended after {_PATIENCE:.0f} s"
-    probed, failed, seconds = timings[-1]
-    basis = f"from {probed:,} probe points" + (f", of which {failed:,} failed" if failed else "")
-    return seconds / float(costs[affordable][:probed].sum()), probed, basis
-
-
-def _probe(evaluator: Evaluator, points: Points, cases: Cases | None, sender: Connection) -> None:
-    def timed(count: int) -> tuple[int, float]:
-        began = process_time()
-        parts = evaluator.compute(points[:count], cases, 2 * _PROBE_SECONDS, math.inf)
-        seconds, reached = process_time() - began, sum(map(len, parts))
-        failed = sum(int((part.status == Status.FAILED).sum()) for part in parts)
-        sender.send((reached, failed, seconds))
-        return reached, seconds
-
-    on_compiling(lambda _: sender.send(None))  # That is not the time of a point.
-    evaluator.model()
-    timed(1)  # The first call may compile.
-    asked, (count, seconds) = 1, timed(1)
-    while asked == count < len(points) and (seconds < _PROBE_SECONDS / 2 or count < _ENOUGH):
-        count, seconds = timed(asked := _ENOUGH if count == 1 else 4 * count)
-    if count >= _ENOUGH:
-        timed(count)  # Again, without what a model works out once and then remembers.
+            return (math.nan, math.nan), "the first probe point crashed its process"
+        bound = PATIENCE / float(costs[0]) * declared
+        return (
+            bound,
+            bound,
+        ), f"or more: the first probe point had not ended after {PATIENCE:.0f} s"
+    # A model may remember what it works out, and then the truth lies between these two.
+    fresh, last = next(each for each in reversed(timings) if not each.repeats), timings[-1]
+    totals = [each.seconds / float(costs[each.rows].sum()) * declared for each in (fresh, last)]
+    low, high = widened(min(totals) / doubt, max(totals) * doubt, fresh.count)
+    if fresh is not timings[0]:  # The first may have compiled.
+        low = max(low, fresh.seconds)
+    failed = f", of which {fresh.failed:,} failed" if fresh.failed else ""
+    return (low, max(low, high)), f"from {fresh.count:,} probe points{failed}"
