@@ -17,6 +17,7 @@ from ucmdist.engine.result_files import ResultFiles
 from ucmdist.engine.worker import as_array, sweep_key
 from ucmdist.errors import RunError
 from ucmdist.exits import raise_if_stopped
+from ucmdist.memory import release_freed_memory
 from ucmdist.modelling import Status
 from ucmdist.store.disk import writing
 from ucmdist.store.growth import forget_pilots, prepare
@@ -36,7 +37,9 @@ _PUBLISH_SECONDS = 2.0
 
 def plan_run(sweep: Sweep, path: Path, options: Options) -> RunPlan:
     """Writes nothing. A model gets its samples once the store knows that it draws."""
+    release_freed_memory()
     plan = RunPlan.of(sweep, path, options)
+    release_freed_memory()
     if plan.store is None or "sample" in sweep.grid.axes:
         return plan
     # A store of format 1 does not say whether a user's model draws.
@@ -137,6 +140,7 @@ class _Attempt:
         lock, note = self._lock, self._display.note
         with writing(lock.sidecar.store):
             plan, store = prepare_store(sweep, lock, options, self._cluster.name, note)
+        release_freed_memory()
         points = MissingPoints(plan, store)
         files = ResultFiles(lock.sidecar, sweep_key(plan.sweep, store))
         evaluator = Evaluator(plan)
