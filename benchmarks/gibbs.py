@@ -79,11 +79,11 @@ def packed_metropolis(instance, room, weights, step, sweeps, rng):
                     weights[unit, i] = trial[i]
 
 
-def trace(weights, step, length):
-    """The normalised weights after each of some calls of `advance`, and the seconds per call."""
+def trace(weights, function, length):
+    """The normalised weights after each of some calls of a function, and the seconds per call."""
     path, start = np.empty((length, *weights.shape), np.float32), process_time()
     for state in path:
-        step()
+        function()
         state[:] = weights
     seconds = (process_time() - start) / length
     return (path / np.linalg.norm(path, axis=2, keepdims=True)).reshape(length, -1), seconds

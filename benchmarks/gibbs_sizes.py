@@ -3,7 +3,7 @@
     python -m benchmarks.gibbs_sizes [BUDGET [SAMPLES]]
 
 The time has a long tail over the instances, so the median counts. A line through its logarithm
-against N gives the size that takes one CPU-hour. With the defaults it takes about five minutes.
+against N gives the size that takes one CPU-hour. With the defaults it takes about ten minutes.
 """
 
 import sys
