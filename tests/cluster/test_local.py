@@ -4,10 +4,11 @@ import inspect
 import re
 import socket
 import ssl
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import dask.config
 import psutil
 import pytest
 from cryptography import x509
@@ -75,13 +76,26 @@ def test_dask_still_starts_its_http_server_where_we_prevent_it():
         assert set(re.findall(r"self\.(http_\w+) =", source)) == {"http_application", "http_server"}
 
 
-def test_a_users_cluster_survives_a_crashing_point_and_is_left_as_it_was(folder):
+@contextmanager
+def own_cluster(lost_worker_timeout):
     loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     options = {"scheduler_kwargs": {"allowed_failures": 0}, "host": "127.0.0.1", **loopback}
     with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": lost_worker_timeout}),
         LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        yield cluster, client
+
+
+def test_a_local_cluster_that_drops_its_crashed_worker_ends_the_run(folder, monkeypatch):
+    monkeypatch.setattr("ucmdist.cluster.client._RESTART_SECONDS", 5)
+    with own_cluster("0s") as (_, client), pytest.raises(ucmdist.RunError, match="lost-worker"):
+        ucmdist.run(toy("fragile", {"a": [6, 7, 8, 9], "how": "kill"}), "s", client=client)
+
+
+def test_a_users_cluster_survives_a_crashing_point_and_is_left_as_it_was(folder):
+    with own_cluster("10 minutes") as (cluster, client):
         with pytest.warns(UserWarning, match="1 points failed"):
             sweep = toy("fragile", {"a": [6, 7, 8, 9], "how": "kill"})
             found = ucmdist.run(sweep, "s", client=client)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ucmdist.analysis.archive import write_history
 from ucmdist.analysis.declarations import CROSSING, own_name
 from ucmdist.analysis.grid import chunks, finished
-from ucmdist.analysis.solver import unused
+from ucmdist.analysis.solver import unused, unused_everywhere
 from ucmdist.errors import InputError, RunError
 from ucmdist.modelling import Status
 from ucmdist.sweep.cases import FORMULA
@@ -85,7 +85,7 @@ def _write_csv(ds: xr.Dataset, path: Path) -> None:
     sizes, is_list = _rows(ds)
     ds = ds.drop_vars([name for name in ds if not sizes.keys() <= set(ds[name].dims)])
     if is_list:  # A sweep refuses a parameter that applies to none of its cases.
-        ds = ds.drop_vars([name for name, mask in unused(ds).items() if mask.all()])
+        ds = ds.drop_vars(unused_everywhere(ds))
     width = len(ds.coords) + sum(each.size for each in ds.values()) // max(
         math.prod(sizes.values()), 1
     )

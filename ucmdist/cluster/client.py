@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
+from distributed import Client, Future, KilledWorker, LocalCluster, WorkerPlugin, get_worker
 from distributed.comm import get_address_host
 
 from ucmdist.cluster.guarded import GuardedSlot
@@ -33,6 +33,7 @@ from ucmdist.engine.worker import CannotLoad, Task, TaskResult, run_task
 from ucmdist.errors import RunError
 from ucmdist.modelling import Status
 
+_RESTART_SECONDS = 60.0
 _COUNT_SECONDS = 0.5
 _ANY_WORKER = "any worker"
 """One task is left to Dask to place. While it waits, an adaptive cluster sees a reason to grow."""
@@ -105,6 +106,7 @@ class _ClientPool(WorkerPool):
         self._ended: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._count_at = 0.0
         self._place_all = False
+        self._crashed_at = math.inf
         self.wake()
 
     def check_client(self) -> None:
@@ -185,9 +187,19 @@ class _ClientPool(WorkerPool):
         if self._hosts.pop(worker, None) is not None:
             yield WorkerLeft(worker, Ending.WITHDRAWN if worker == _ANY_WORKER else ending, "died")
         if ending is not Ending.WITHDRAWN:
+            self._crashed_at = monotonic()
             # To find the point that crashes, the policy must know where every task runs.
             self._place_all = True
             yield from self._leave(_ANY_WORKER, Ending.WITHDRAWN)
+
+    def _check_restart(self) -> None:
+        """A LocalCluster may drop a worker that crashes twice. Others may have a queue."""
+        is_local = isinstance(self._client.cluster, LocalCluster)
+        if is_local and monotonic() > self._crashed_at + _RESTART_SECONDS:
+            raise RunError(
+                "The LocalCluster has not restarted its crashed workers. Raise Dask's "
+                "distributed.deploy.lost-worker-timeout, or use `workers` in place of `client`."
+            )
 
     def _comings_and_goings(self) -> Iterator[Report]:
         threads: dict[str, int] = self._client.nthreads()
@@ -196,6 +208,10 @@ class _ClientPool(WorkerPool):
             events = [event for _, event in self._client.get_events(worker)]
             retired = any(isinstance(event, dict) and event.get("expected") for event in events)
             yield from self._leave(worker, Ending.WITHDRAWN if retired else Ending.UNKNOWN)
+        if threads:
+            self._crashed_at = math.inf
+        else:
+            self._check_restart()
         hosts = {worker: get_address_host(worker) for worker in threads}
         anywhere = set(hosts.values())
         wanted = not threads or not self._place_all

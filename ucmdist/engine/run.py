@@ -179,7 +179,7 @@ class _Attempt:
             if self.found_draws or out_of_time or self._lock.stop_asked is Stop.HAND_OVER:
                 pool.handing_over = True
                 return
-            if monotonic() >= self._show_at:
+            if monotonic() >= self._show_at and not driver.policy.finished:
                 self._show(driver)
         self._show(driver)
 
