@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ucmdist.modelling import Invalid
 from ucmdist.physics.ucm.amp.iteration import CHUNK
@@ -9,6 +10,10 @@ from ucmdist.physics.ucm.gibbs.patterns import word_masks
 from ucmdist.physics.ucm.gibbs.resources import pose
 from ucmdist.physics.ucm.tree import Teacher
 
+Counts, Overlaps = Sequence[int], Sequence[float]
+
+_AT_ONCE = 1e-4
+"""The seconds of a point that is invalid or has no transition."""
 _PLAIN_CRITICAL_LOAD = 6.0
 """α̂_c lies between 3.8 and 7.7 for independent units in one layer."""
 _ITERATIONS = {"informed": 60, "uninformed": 150}
@@ -30,7 +35,7 @@ def first_guess(teacher: Teacher, level: int) -> float:
     )
 
 
-def _seconds(teacher: Teacher, inputs: int, examples: int, iterations: int) -> float:
+def _seconds(teacher: Teacher, examples: int, inputs: int, iterations: int) -> float:
     """The two products, then the votes of the units and the majorities at each node of the grid."""
     nanoseconds = 0.14 * inputs * math.ceil(teacher.width / 8)
     nodes = 1 + 12 * math.sqrt(sum(children > 1 for children in teacher.branching))
@@ -41,58 +46,44 @@ def _seconds(teacher: Teacher, inputs: int, examples: int, iterations: int) -> f
     return 1e-4 * iterations + 1e-9 * nanoseconds * passes
 
 
-def _bytes(teacher: Teacher, inputs: int, examples: int, copies: int) -> float:
+def _bytes(teacher: Teacher, examples: int, inputs: int, copies: int) -> float:
     """The bits of the patterns, `copies` of the scores, and a few chunks and estimates."""
     words, width = len(word_masks(inputs)), teacher.width
     fixed = CHUNK * (5 * words + 8 * width + 16) + 24 * width * inputs + 300 * width**2
     return 4e6 + 4 * (examples * (words + copies * width) + fixed)
 
 
-def cost(
-    branching: Sequence[int],
-    zeta: Sequence[float],
-    level: int,
-    alpha_hat: float,
-    N: int,
-    start: str,
-) -> float:
-    try:
-        teacher, examples = pose(branching, zeta, level, alpha_hat, N)
-    except Invalid:
-        return 1e-4
-    return _seconds(teacher, N, examples, _ITERATIONS[start])
-
-
-def memory(
-    branching: Sequence[int], zeta: Sequence[float], level: int, alpha_hat: float, N: int
-) -> float:
-    try:
-        teacher, examples = pose(branching, zeta, level, alpha_hat, N)
-    except Invalid:
-        return 0
-    return _bytes(teacher, N, examples, copies=1)
-
-
-def pose_search(
-    branching: Sequence[int], zeta: Sequence[float], level: int, N: int
-) -> tuple[Teacher, int]:
+def pose_search(branching: Counts, zeta: Overlaps, level: int, N: int) -> tuple[Teacher, int]:
     """The teacher and the first number of examples to try, or 0 without a transition."""
     teacher, _ = pose(branching, zeta, level, 0, N)
     return pose(branching, zeta, level, first_guess(teacher, level), N)
 
 
-def search_cost(branching: Sequence[int], zeta: Sequence[float], level: int, N: int) -> float:
-    try:
-        teacher, examples = pose_search(branching, zeta, level, N)
-    except Invalid:
-        return 1e-4
-    return _seconds(teacher, N, examples, _ITERATIONS_OF_A_SEARCH) if examples else 1e-4
+def cost(
+    branching: Counts, zeta: Overlaps, level: int, alpha_hat: float, N: int, start: str
+) -> float:
+    with suppress(Invalid):
+        return _seconds(*pose(branching, zeta, level, alpha_hat, N), N, _ITERATIONS[start])
+    return _AT_ONCE
 
 
-def search_memory(branching: Sequence[int], zeta: Sequence[float], level: int, N: int) -> float:
-    try:
+def memory(branching: Counts, zeta: Overlaps, level: int, alpha_hat: float, N: int) -> float:
+    with suppress(Invalid):
+        return _bytes(*pose(branching, zeta, level, alpha_hat, N), N, copies=1)
+    return 0
+
+
+def search_cost(branching: Counts, zeta: Overlaps, level: int, N: int) -> float:
+    with suppress(Invalid):
         teacher, examples = pose_search(branching, zeta, level, N)
-    except Invalid:
-        return 0
-    # Two loads, each with all branches, whose units are at most 1 + 1/3 + 1/9 + … of the teacher's.
-    return _bytes(teacher, N, _HEADROOM * examples, copies=3)
+        if examples:
+            return _seconds(teacher, examples, N, _ITERATIONS_OF_A_SEARCH)
+    return _AT_ONCE
+
+
+def search_memory(branching: Counts, zeta: Overlaps, level: int, N: int) -> float:
+    with suppress(Invalid):
+        teacher, examples = pose_search(branching, zeta, level, N)
+        # Two loads, each with all branches: at most 1 + 1/3 + 1/9 + … times the teacher's units.
+        return _bytes(teacher, _HEADROOM * examples, N, copies=3)
+    return 0
