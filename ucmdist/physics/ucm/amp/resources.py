@@ -10,7 +10,8 @@ from ucmdist.physics.ucm.gibbs.patterns import word_masks
 from ucmdist.physics.ucm.gibbs.resources import pose
 from ucmdist.physics.ucm.tree import Teacher
 
-Counts, Overlaps = Sequence[int], Sequence[float]
+Counts = Sequence[int]
+Overlaps = Sequence[float]
 
 _AT_ONCE = 1e-4
 """The seconds of a point that is invalid or has no transition."""
