@@ -1,13 +1,13 @@
 """`--dry-run` and the time left, against what sweeps really take.
 
-    python -m benchmarks.estimates sweeps/*.toml
+    python -m benchmarks.estimates [--keep FOLDER] sweeps/*.toml
 
 Each figure is the factor by which the truth lies outside what was shown: 1 inside a range. The CPU
 time is counted beyond that of a run of 100 trivial points, and the time left while over 5 s remain.
 """
 
+import argparse
 import re
-import sys
 import tempfile
 from pathlib import Path
 
@@ -47,12 +47,17 @@ def misses_of_time_left(used: Usage) -> list[float]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sweeps", nargs="+", type=Path)
+    parser.add_argument("--keep", type=Path, help="an empty folder for the stores")
+    options = parser.parse_args()
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as file:
         print(TRIVIAL, file=file, flush=True)
         start_up = min(run(Path(file.name)).cpu_seconds for _ in range(2))
     print("| Sweep | Dry run, s | CPU s | Off by | Time left: lines | median | worst |")
-    for sweep in map(Path, sys.argv[1:]):
-        shown, used = predicted(run(sweep, "--dry-run")), run(sweep)
+    for sweep in options.sweeps:
+        out = ["--out", str(options.keep.resolve() / f"{sweep.stem}.zarr")] if options.keep else []
+        shown, used = predicted(run(sweep, "--dry-run")), run(sweep, *out)
         cpu, misses = max(0.0, used.cpu_seconds - start_up), misses_of_time_left(used)
         cells = [sweep.stem, " to ".join(f"{each:.3g}" for each in shown), f"{cpu:.3g}"]
         cells += [
