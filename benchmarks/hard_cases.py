@@ -77,7 +77,9 @@ def first_use(trial: Trial) -> dict[str, float]:
     found = {}
     for name in ("ucm.critical, free", "ucm.gibbs", "ucm.finite", "ucm.critical"):
         usual = SWEEPS[name]
-        few = Sweep(usual.model, usual.fixed, usual.axis, 4).text(1)
+        # Far above the transition no installation tempers, so that both do the same work.
+        load = {"alpha_hat": 40} if name == "ucm.gibbs" else {}
+        few = Sweep(usual.model, usual.fixed | load, usual.axis, 4).text(1)
         used = measure(trial.command(few), trial.folder, trial.folder / f"cache {name}")
         found[f"First use of {name}, CPU s"] = used.cpu_seconds
     return found

@@ -28,10 +28,9 @@ def main() -> None:
     sweep(2, 2)  # Compiles.
     small = min(sweep(10, 5).seconds for _ in range(3))
     # They take turns, and the best round of each counts, since a machine's speed drifts.
-    rounds = [(seconds_per_teacher(), sweep(1000, 500), sweep(2500, 2000)) for _ in range(ROUNDS)]
-    baselines, millions, ten_millions = zip(*rounds, strict=True)
+    rounds = [(seconds_per_teacher(), sweep(2500, 2000)) for _ in range(ROUNDS)]
+    baselines, ten_millions = zip(*rounds, strict=True)
     baseline, seconds = min(baselines), min(usage.seconds for usage in ten_millions)
-    less, more = (max(usage.peak_bytes for usage in each) for each in (millions, ten_millions))
     help_time, python_time = (
         min(measure(command, ".").seconds for _ in range(5))
         for command in ([*UCMDIST, "--help"], [sys.executable, "-c", ""])
@@ -39,9 +38,6 @@ def main() -> None:
     print(f"SciPy: {baseline * 1e3:.2f} ms per teacher, {baseline * 1e7 / 2:,.0f} s on two cores")
     print(f"10^7 teachers: {seconds:.1f} s", end=", ")
     print(f"{baseline * 1e7 / 2 / seconds:,.0f} times as fast")
-    print(f"Memory: {less / 1e6:.0f} MB at 10^6 points", end=", ")
-    print(f"{more / 1e6:.0f} MB at 10^7", end=", ")
-    print(f"ratio {more / less:.2f}")
     print(f"100 points: {small:.1f} s")
     print(f"--help: {help_time:.2f} s, of which Python itself takes {python_time:.2f} s")
 

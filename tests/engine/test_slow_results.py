@@ -46,7 +46,7 @@ def test_the_time_left_follows_a_change_of_speed(slowdown):
     forecast, shown = Forecast(), {}
     for now in np.arange(0.1, ends[-1], 0.1):
         finished = int(np.searchsorted(ends, now))
-        shown[finished] = forecast.left(now, finished / 200, finished), ends[-1] - now
+        shown[finished] = forecast.left(now, finished / 200, finished, slowdown), ends[-1] - now
     (low, high), truth = shown[170]
     assert low / 2 < truth < high
     if slowdown == 1:
@@ -55,5 +55,9 @@ def test_the_time_left_follows_a_change_of_speed(slowdown):
 
 def test_the_time_left_grows_while_no_point_ends():
     forecast = Forecast()
-    bounds = [forecast.left(now, 0.5, 10) for now in range(100, 400)]
+    bounds = [forecast.left(now, 0.5, 10, 1) for now in range(100, 400)]
     assert (np.diff(bounds[::30], axis=0) > 0).all()
+
+
+def test_a_last_point_that_overruns_may_need_as_long_again():
+    assert Forecast().left(1000, 0.999, 999, longest=80)[1] == 80

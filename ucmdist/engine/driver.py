@@ -120,7 +120,9 @@ class Driver:
             excluded=dict(ledger.hosts.excluded),
             longest=longest,
             may_grow=self.policy.may_grow,
-            left=self._forecast.left(seconds, share, ledger.ended),
+            left=self._forecast.left(
+                seconds, share, ledger.ended, longest[0].seconds if longest else 0
+            ),
         )
 
     @property

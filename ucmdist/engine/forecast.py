@@ -29,8 +29,11 @@ class Forecast:
     def __init__(self) -> None:
         self._past: deque[tuple[float, float]] = deque([(0.0, 0.0)])
 
-    def left(self, seconds: float, share: float, finished: int) -> Range | None:
-        """After `seconds`, so many points have `finished`, which are that `share` of the work."""
+    def left(self, seconds: float, share: float, finished: int, longest: float) -> Range | None:
+        """After `seconds`, so many points have `finished`, which are that `share` of the work.
+
+        A task has been running for the `longest` seconds, and may need as many again.
+        """
         if seconds > self._past[-1][0] * (1 + 1 / _SAMPLES):
             self._past.append((seconds, share))
         while len(self._past) > 1 and self._past[1][0] < (1 - _RECENT) * seconds:
@@ -41,4 +44,6 @@ class Forecast:
         # If no point has ended lately, the next may be about to.
         gained = max(share - share_then, share / finished)
         paces = seconds / share, (seconds - then) / gained
-        return widened(min(paces) * max(0, 1 - share), max(paces) * max(0, 1 - share), finished)
+        to_do = max(0, 1 - share)
+        low, high = widened(min(paces) * to_do, max(paces) * to_do, finished)
+        return low, max(high, longest)
