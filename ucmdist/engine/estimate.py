@@ -79,10 +79,8 @@ def _seconds(plan: RunPlan, sample: Points, count: int) -> tuple[Range, str]:
         if crashed:
             return (math.nan, math.nan), "the first probe point crashed its process"
         bound = PATIENCE / float(costs[0]) * declared
-        return (
-            bound,
-            bound,
-        ), f"or more: the first probe point had not ended after {PATIENCE:.0f} s"
+        basis = f"or more: the first probe point had not ended after {PATIENCE:.0f} s"
+        return (bound, bound), basis
     # A model may remember what it works out, and then the truth lies between these two.
     fresh, last = next(each for each in reversed(timings) if not each.repeats), timings[-1]
     totals = [each.seconds / float(costs[each.rows].sum()) * declared for each in (fresh, last)]
