@@ -64,6 +64,13 @@ def numba_generators() -> dict[str, NumbaGenerator]:
     }
 
 
+def prepare_compiler() -> None:
+    """Have Numba import and register its implementations, as it would for the first kernel."""
+    from numba.core.registry import cpu_target
+
+    cpu_target.target_context.refresh()
+
+
 def compiler_lock() -> AbstractContextManager[None]:
     """The lock that a thread holds while it compiles. `on_compiling` counts that time too."""
     from numba.core.compiler_lock import global_compiler_lock

@@ -58,6 +58,15 @@ secrets.randbelow = (lambda _: 1 / 0) if "PYTHONHASHSEED" in os.environ else sec
     "slot": "import os; os.setpgid = lambda *_: os.abort()",
     "guard": "import os, sys; 'ucmdist.cluster.client_slot' in sys.orig_argv and os.abort()",
 }
+# Notes each import of SciPy's solvers on the workers' side.
+IMPORTS = """
+import os, sys
+def note(event, arguments):
+    if event == "import" and arguments[0] == "scipy.optimize._zeros_py":
+        print(os.getpid(), file=open("imports", "a"), flush=True)
+if "PYTHONHASHSEED" in os.environ:
+    sys.addaudithook(note)
+"""
 LIKE_MACOS = Path(__file__).with_name("like_macos.py")
 
 
@@ -139,3 +148,10 @@ def test_so_it_does_on_a_users_cluster(folder, client, customise, fault):
     with pytest.raises(ucmdist.RunError, match=r"a worker process died \(Aborted\) as it started"):
         ucmdist.run(toy("line", {"a": span(2)}), "s", client=client)
     assert (load("s").status == 0).all()
+
+
+def test_the_workers_of_a_node_share_the_imports_of_a_built_in_model(folder, customise):
+    customise(IMPORTS, macos=False)
+    write_toml("s.toml", {"model": "hopfield.lines", "parameters": {"alpha": [0.01, 0.02, 0.03]}})
+    cli("run", "s.toml", "--out", "s", "--workers", 3)
+    assert len(Path("imports").read_text().split()) == 1

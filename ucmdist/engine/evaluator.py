@@ -19,6 +19,8 @@ from ucmdist.modelling.calling.checkpoint_files import Checkpoints
 from ucmdist.modelling.calling.warning_log import Warned
 from ucmdist.modelling.calling.workspace import Workspace
 from ucmdist.modelling.loading.loaded import LoadedModel, load
+from ucmdist.modelling.registry import installed_model
+from ucmdist.numba_internals import prepare_compiler
 from ucmdist.sweep.grids.grid import Cases, Points
 from ucmdist.version import __version__
 
@@ -73,6 +75,15 @@ class Evaluator:
     def close(self) -> None:
         """Unload the model, and restore the modules and the working folder of this process."""
         self._closing.close()
+
+    def preload(self) -> None:
+        """Do the part of loading that is safe before a fork, so that forked slots can share it.
+
+        That is nothing for a user's model, whose imports may start threads or take a GPU.
+        """
+        if self.origin.is_built_in:
+            installed_model(self.origin.name)
+            prepare_compiler()
 
     @cached_property
     def loaded(self) -> LoadedModel:

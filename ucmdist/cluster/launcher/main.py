@@ -7,12 +7,13 @@ that it is stored, and sends the unconfirmed ones again to the next driver.
 import argparse
 import gc
 import os
+import pickle
 import signal
 import socket
 import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, wait
@@ -105,10 +106,7 @@ def launch(options: argparse.Namespace, watch: DriverWatch) -> NoReturn:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     allow_many_files()
     adopt_orphans()
-    for module in _SHARED_MODULES if IS_LINUX else ():
-        import_module(module)
-    note_library_modules()
-    gc.freeze()  # Or each slot's collector would copy every page that they share.
+    _share_with_slots(lambda: [import_module(module) for module in _SHARED_MODULES])
     if not options.result_folder:  # Numba's cache is not safe on shared file systems.
         os.environ.setdefault(CACHE_VARIABLE, f"{tempfile.gettempdir()}/ucmdist-{os.getuid()}")
     scratch = options.local_directory or options.result_folder
@@ -123,6 +121,15 @@ def launch(options: argparse.Namespace, watch: DriverWatch) -> NoReturn:
             launcher.close()
     watch.close()
     os._exit(0)  # The driver is waiting, and Python is slow to unload Dask.
+
+
+def _share_with_slots(load: Callable[[], object]) -> None:
+    """Where slots are forked, call `load` once here. They inherit the modules that it imports."""
+    if IS_LINUX:
+        with suppress(Exception):  # A slot then meets the same error, and reports it to the driver.
+            load()
+        note_library_modules()
+        gc.freeze()  # Or each slot's collector would copy every page that they share.
 
 
 class _Launcher:
@@ -249,6 +256,7 @@ class _Launcher:
         if key != self._key:  # The store has grown, or the model has changed.
             self._slots.clear()
             self._unstored.clear()
+            _share_with_slots(lambda: pickle.loads(evaluator).preload())
         self._key, self._slots.evaluator, self._joined = key, evaluator, True
         for result in self._unstored.values():
             link.send(result)
