@@ -64,6 +64,16 @@ def test_cheap_set_ups_share_a_task():
     assert simulate(5000, 4, 1e-3, 1e-5, 2).tasks_started < 60
 
 
+def test_tasks_keep_their_length_while_points_become_quicker():
+    """The work takes 90 s, and a task should take about one."""
+    site, groups = Site(1, 1, 4, queue_wait=0, latency=0.01), np.arange(60_000) // 100
+    seconds = np.geomspace(5e-3, 2e-4, len(groups))
+    simulation = Simulation(
+        site, seconds, np.ones(len(groups)), groups=groups, setups=np.full(600, 1e-3)
+    ).run()
+    assert simulation.tasks_started < 2 * simulation.busy_seconds
+
+
 def test_a_group_that_is_read_in_parts_returns_to_its_slot():
     simulation = simulate(8, 40, 2.0, 0.01, 4, interleaved=True, kept=8, site={"window": 32})
     assert simulation.setups_done.total() == 8

@@ -99,8 +99,11 @@ class Groups:
             setup = 0.0 if is_held else block.setup_cost
             if pace.seconds(block.costs[0], setup) > (seconds if parts else longest):
                 break
-            parts.append(block[: pace.count(block, seconds - pace.seconds(0, setup), most)])
-            self._set_waiting(group, block[len(parts[-1]) :])
+            fitting = pace.count(block, seconds - pace.seconds(0, setup), most)
+            if parts and fitting < len(block):  # Its rest would need a task of its own.
+                break
+            parts.append(block[:fitting])
+            self._set_waiting(group, block[fitting:])
             if not is_held:
                 setups[group] = setup
                 if group in self._holders:

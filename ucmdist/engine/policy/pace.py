@@ -89,12 +89,17 @@ class Pace:
         return cost * (points or setups or 1.0) + setup_cost * (setups or points or 1.0)
 
     def record(self, block: Block, setup_cost: float, seconds: float, slots: int) -> None:
-        """Take in the `seconds` of a task that computed this block, and set-ups of this cost."""
+        """Take in the `seconds` of a task that computed this block, and set-ups of this cost.
+
+        The set-ups get the time that the points do not explain. A task that is quicker than its
+        points alone should be shows that those have become quicker.
+        """
+        expected = self.seconds(block.cost)
+        setups = max(seconds - expected, _SHORTEST_SHARE * seconds) if setup_cost else 0.0
         if setup_cost:
-            rest = max(seconds - self.seconds(block.cost), _SHORTEST_SHARE * seconds)
-            self._setups.record(rest, setup_cost, slots)
-        else:
-            self._points.record(seconds, block.cost, slots)
+            self._setups.record(setups, setup_cost, slots)
+        if not setup_cost or seconds < expected:
+            self._points.record(seconds - setups, block.cost, slots)
         self._largest_timed = max(self._largest_timed, len(block))
 
     def limits(self, time_left: float, waiting: float, slots: int, longest: float) -> Limits:
