@@ -97,7 +97,7 @@ def test_a_point_that_is_left_at_every_save_ends_with_the_same_bits(
     late, monkeypatch, name, seeded
 ):
     expected = compute_point(summing(DRAWS[name]), POINT)["total"]
-    if not seeded:  # As after a worker's first thousand points.
+    if not seeded:  # As after a worker's first hundred points.
         monkeypatch.setattr(isolation, "_SEEDED_CALLS", 0)
     for _ in range(STEPS):
         results = compute(summing(DRAWS[name]), POINT, checkpoints=late)

@@ -134,7 +134,7 @@ def next_words_of_random():
 
 @pytest.fixture
 def watch_only(monkeypatch):
-    """As after a model's first thousand points, when cheap ones are no longer seeded."""
+    """As after a model's first hundred points, when cheap ones are no longer seeded."""
     monkeypatch.setattr(isolation, "_SEEDED_CALLS", 0)
 
 
@@ -284,7 +284,7 @@ def test_a_model_that_draws_nothing_is_not_seeded_for_long(monkeypatch):
     seeded = []
     monkeypatch.setattr(random.Random, "seed", lambda self, entropy: seeded.append(entropy))
     assert not compute(model_of(lambda x: x), {"x": np.arange(50_000)}).drew
-    assert 1000 <= len(seeded) < 1100
+    assert 100 <= len(seeded) < 200
 
 
 def test_drawing_from_rng_is_not_drawing_from_another_generator():

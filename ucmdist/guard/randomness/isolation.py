@@ -1,6 +1,6 @@
 """Watch and seed the generators that a model was not given, around its calls.
 
-Seeding them all takes some 80 µs, which is too much for a quick model that never draws from them.
+Seeding them all takes over 100 µs, which is too much for a quick model that never draws from them.
 Such a model is only watched: its points run unseeded, and the generators' states are compared
 afterwards. Points that turn out to have drawn are computed again, seeded, as are all later ones.
 """
@@ -23,7 +23,8 @@ from ucmdist.numba_internals import numba_generators
 
 WATCH_SECONDS = 0.01
 """The states are compared this often. A slower point is always seeded, which costs it under 1%."""
-_SEEDED_CALLS = 1000  # A model's first points are seeded, so that no small sweep repeats a call.
+_SEEDED_CALLS = 100
+"""So many first points are seeded, so that few sweeps repeat a call. Every worker pays for them."""
 _in_use = threading.Lock()
 """Held during a watch: threads share the global generators, and several may call models."""
 
