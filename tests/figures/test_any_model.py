@@ -162,6 +162,14 @@ def test_a_users_words_are_drawn_as_typed():
     assert {"_hidden", r"\$\frac{\$", r"from \$1 to \$2", r"ends in \ $\beta$"} <= texts(figure)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [2, 30])
+def test_a_reports_files_are_laid_out_as_savefig_would(size):
+    """Two values of z give lines with a legend, and thirty a map with a colour bar."""
+    ds = made_up({"y": 1}, x=np.arange(30.0), z=np.arange(size * 1.0))
+    assert ds.ucm.plot().as_files()["png"] == ds.ucm.plot().as_bytes("png")
+
+
 AXES = [
     np.array([1.0]),
     np.array([0, 1e-3, 1e-1, 10, 1e3]),

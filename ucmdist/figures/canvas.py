@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -38,6 +39,7 @@ JUMP = "jump"
 _FONTS = ["STIXGeneral", "DejaVu Sans"]  # Both come with Matplotlib.
 _PANEL_INCHES = (3.5, 2.9)
 _DPI = 170
+_NO_DEFAULT_LAYOUT: Any = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 _MOST_NAMED_TICKS = 24
 
 
@@ -67,6 +69,21 @@ class Sheet(Figure):
         with _ignoring_missing_glyphs():
             self.savefig(buffer, format=kind, dpi=dpi, metadata=undated)
         return buffer.getvalue()
+
+    def as_files(self) -> dict[str, bytes]:
+        """Render the figure as PNG and as PDF, and return each by its kind, as in `as_bytes`.
+
+        The layout runs only once. Saving would run it for each file, and draw the figure twice.
+        """
+        engine, dpi = self.get_layout_engine(), self.dpi
+        try:
+            with _ignoring_missing_glyphs(), rc_context(_NO_DEFAULT_LAYOUT):
+                self.set(layout_engine=None, dpi=_DPI)
+                if engine:
+                    engine.execute(self)
+                return {kind: self.as_bytes(kind) for kind in ("png", "pdf")}
+        finally:
+            self.set(layout_engine=engine, dpi=dpi)
 
     def _repr_png_(self) -> bytes:
         return self.as_bytes("png", dpi=110)

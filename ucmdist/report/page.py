@@ -63,7 +63,7 @@ def publish(
     figures: dict[str, dict[str, Any]] = {}
     for plate in plates:
         stem = file_stem(plate.name, figures)
-        files |= {f"{stem}.{kind}": plate.figure.as_bytes(kind) for kind in ("png", "pdf")}
+        files |= {f"{stem}.{kind}": content for kind, content in plate.figure.as_files().items()}
         figures[stem] = {
             "title": plate.title,
             "caption": plate.caption,
