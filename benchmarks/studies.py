@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.hard_cases import TEACHERS, WIDE, counting
+from benchmarks.hard_cases import TEACHERS, counting
 from benchmarks.processes import UCMDIST, Usage, measure
 from ucmdist.store import open_dataset
 
@@ -28,6 +28,14 @@ def exact(a: float, b: float):
 @ucmdist.model(outputs=["y"])
 def noisy(a: float, b: float, *, rng):
     return a * a + b + 0.01 * rng.normal()
+"""
+WIDE = """
+import numpy as np
+import ucmdist
+
+@ucmdist.model(outputs=[ucmdist.Output("y", dims=[ucmdist.Dimension("t", 20_000)])])
+def f(a: int):
+    return np.sin(a + np.arange(20_000))
 """
 PLANE = """
 [parameters]
@@ -85,7 +93,7 @@ def exports() -> None:
     }
     for title, sweep in sweeps.items():
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "wide.py").write_text(WIDE.format(20_000))
+            Path(folder, "wide.py").write_text(WIDE)
             Path(folder, "A.toml").write_text(sweep)
             measure([*UCMDIST, *run("A")], folder)
             files = ["a.nc", "a.csv", "a.parquet"]

@@ -1,8 +1,10 @@
-"""The claims of docs/architecture.md that import-linter cannot check."""
+"""The claims of docs/architecture.md, and other rules of layout, that no linter can check."""
 
 import ast
 import re
 from collections import Counter
+
+import pytest
 
 from tests.tools import ROOT
 
@@ -45,3 +47,19 @@ def test_only_one_package_runs_the_commands_of_slurm():
         if isinstance(node, ast.Constant) and node.value in SLURM_COMMANDS
     }
     assert found == {"cluster/slurm"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "file", sorted(str(each.relative_to(ROOT)) for each in (ROOT / "benchmarks").rglob("*.py"))
+)
+def test_a_benchmark_finds_what_it_imports_from_this_project(file):
+    """A benchmark's baseline need not be installed, so the file itself is not imported."""
+    missing = [
+        f"{node.module}.{alias.name}"
+        for node in ast.walk(ast.parse((ROOT / file).read_text()))
+        if isinstance(node, ast.ImportFrom) and (ROOT / node.module.partition(".")[0]).is_dir()
+        for alias in node.names
+        if not hasattr(__import__(node.module, fromlist=[alias.name]), alias.name)
+    ]
+    assert not missing
