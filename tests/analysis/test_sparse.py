@@ -33,6 +33,16 @@ def test_parts_of_a_fine_lattice_follow_its_points():
     assert sum(math.prod(map(len, part.values())) for part in found) == 2 * 64
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_extremes_of_a_mostly_empty_store_come_without_a_warning(monkeypatch):
+    monkeypatch.setattr(grid, "CHUNK_POINTS", 20)
+    values = np.full((10, 10), np.nan)
+    values[[3, 3, 8], [0, 5, 9]] = 7, np.inf, -2
+    field = xr.DataArray(values, dims=DIMS[:2]).chunk(x=1)
+    assert grid.extremes(field) == (-2, 7)
+    assert np.isnan(grid.extremes(field[:3])).all()
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_edges_and_borders_among_gaps_are_those_of_a_plain_search(seed, monkeypatch):
     rng = np.random.default_rng(seed)

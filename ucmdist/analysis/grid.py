@@ -135,3 +135,18 @@ def read_box(field: xr.DataArray, index: Mapping[Hashable, Any]) -> NDArray[np.f
     values = np.asarray(field.variable[index].values, float)
     infinite = np.isinf(values)
     return np.where(infinite, np.nan, values) if infinite.any() else values
+
+
+def extremes(field: xr.DataArray) -> tuple[float, float]:
+    """The least and the greatest finite value, or NaN if there is none. The field is read once.
+
+    Dask's own `min` would warn of each chunk that has no value.
+    """
+    low = high = math.nan
+    for box in chunks(field.sizes):
+        values = read_box(field, box)
+        low, high = (
+            np.fmin.reduce(values, None, initial=low),
+            np.fmax.reduce(values, None, initial=high),
+        )
+    return float(low), float(high)

@@ -14,6 +14,7 @@ from matplotlib.contour import ContourSet
 from numpy.typing import NDArray
 
 from ucmdist.analysis.declarations import error_of
+from ucmdist.analysis.grid import extremes
 from ucmdist.analysis.problems import Unreached
 from ucmdist.analysis.refinement import refinement_of
 from ucmdist.figures import canvas, computed_points, curves, labels
@@ -65,8 +66,7 @@ def contour_plate(
     panels = chart.panels(field, height=3.2 if chart.slices(field)[1:] else 2.7)
     refinement, norm = refinement_of(chart.whole), _colour_scale(field.values)
     if refinement:
-        ends = np.array([chart.whole[name].min(), chart.whole[name].max()])
-        norm = colour_scale(ends, _DOTS_IN_LOGARITHM)
+        norm = colour_scale(np.array(extremes(chart.whole[name])), _DOTS_IN_LOGARITHM)
     scale, drawn, problems = ScalarMappable(norm, "viridis" if refinement else _TINTS), [], []
     for ax, part in panels:
         canvas.lay_out(ax, "x", part, x)

@@ -10,6 +10,7 @@ from ucmdist.analysis.contours.surface import Surface
 from ucmdist.analysis.contours.tracing import Traces
 from ucmdist.analysis.declarations import error_of, layout
 from ucmdist.analysis.digits import digits, measured
+from ucmdist.analysis.grid import extremes
 
 
 def about_jumps(points: xr.Dataset, var: str, values: Sequence[float], over: Sequence[str]) -> str:
@@ -36,7 +37,7 @@ def about_range(surface: Surface, missing: list[ContourValue], traces: Traces) -
         return f"{asked}: no finished point has a value of it."
     errors = error_of(surface.ds, surface.var)
     low, high = (
-        measured(end, np.nan if errors is None else float(errors.where(surface.field == end).max()))
+        measured(end, np.nan if errors is None else extremes(errors.where(surface.field == end))[1])
         for end in (traces.lowest, traces.highest)
     )
     message = f"{asked}: the finished points range from {low} to {high}."
