@@ -105,6 +105,18 @@ def test_means_in_parts_are_those_of_the_whole_and_read_few_samples(monkeypatch)
     assert samples.missing_means(ds, ["f"]) == notes
 
 
+@pytest.mark.parametrize("chunks", [None, {"x": 4, "sample": 1500}])
+def test_an_archive_is_whole_and_has_little_room_for_unrequested_samples(
+    chunks, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(grid, "CHUNK_POINTS", 500)
+    ds = with_targets(np.full((6, 5), 16), 4000).assign(remark=("x", list("abcdef")))
+    file = (ds.chunk(chunks) if chunks else ds).ucm.export(tmp_path / "all.nc")
+    assert file.stat().st_size < ds.nbytes / 20
+    with xr.open_dataset(file, engine="netcdf4") as read:
+        xr.testing.assert_equal(read, ds)
+
+
 def test_a_bootstrap_keeps_its_weights_without_the_unrequested_samples(monkeypatch):
     ds = with_targets(np.full((1, 2), 60), 400).drop_vars("q")
     whole = ds.ucm.bootstrap(lambda means: means.f.sum(), replicas=50)

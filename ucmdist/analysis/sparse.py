@@ -104,14 +104,14 @@ def trimmed(ds: xr.Dataset) -> xr.Dataset:
     return grid.loaded_if_small(ds.isel(sample=slice(places.max(initial=1) + 1)))
 
 
-def _may_lack_samples(ds: xr.Dataset) -> bool:
-    """Whether the sweep is large and adaptive, so that skipping unrequested samples may pay."""
+def is_sparse(ds: xr.Dataset) -> bool:
+    """Whether the sweep is large and adaptive, and so probably has many unrequested points."""
     is_large = "status" in ds and ds["status"].size > grid.CHUNK_POINTS
-    return (
-        is_large
-        and "sample" in ds["status"].dims
-        and bool(ds.attrs.get(PILOTS) or refinement_of(ds))
-    )
+    return is_large and bool(ds.attrs.get(PILOTS) or refinement_of(ds))
+
+
+def _may_lack_samples(ds: xr.Dataset) -> bool:
+    return is_sparse(ds) and "sample" in ds["status"].dims
 
 
 def reduce_requested_samples(

@@ -9,6 +9,7 @@ from ucmdist.analysis.grid import finished, integer_status
 from ucmdist.analysis.io.netcdf import write_netcdf
 from ucmdist.analysis.io.reading import write_history
 from ucmdist.analysis.io.table import Table
+from ucmdist.analysis.sparse import is_sparse
 from ucmdist.disk import replacing
 from ucmdist.errors import InputError, RunError
 from ucmdist.sweep.refinement.pilots import TARGETED
@@ -27,7 +28,7 @@ def export(ds: xr.Dataset, path: str | os.PathLike[str]) -> Path:
             draft = Path(file.name)
             if (suffix := target.suffix.lower()) == ".nc":
                 marks = {TARGETED: ds[TARGETED]} if TARGETED in ds else {}
-                write_netcdf(values.assign(marks), draft)
+                write_netcdf(values.assign(marks), draft, compress=is_sparse(ds))
                 write_history(ds, draft)
             else:
                 from ucmdist.analysis.io.table_files import write_csv, write_parquet

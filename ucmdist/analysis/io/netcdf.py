@@ -7,21 +7,21 @@ the failure from it, and the error is raised afterwards.
 import io
 import os
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import dask.config
 import xarray as xr
 from dask.callbacks import Callback
 
 
-def write_netcdf(ds: xr.Dataset, path: Path, mode: Literal["w", "a"] = "w", **options: Any) -> None:
+def write_netcdf(ds: xr.Dataset, path: Path, *, compress: bool, group: str | None = None) -> None:
     """Write a Dataset to a file that exists already.
 
     Args:
         ds: The Dataset, which may be lazy.
         path: The file.
-        mode: "w" to write the file anew, or "a" to add to it.
-        options: Further arguments of `Dataset.to_netcdf`.
+        compress: Whether to compress the variables. That is slow, and pays if most values repeat.
+        group: The name of a group to add to the file. By default the file is written anew.
 
     Raises:
         OSError: The file could not be written, and is of no use.
@@ -29,13 +29,22 @@ def write_netcdf(ds: xr.Dataset, path: Path, mode: Literal["w", "a"] = "w", **op
     # h5netcdf takes text as Python objects, and not as NumPy's StringDType.
     texts = {name: each for name, each in ds.coords.items() if each.dtype.kind == "T"}
     ds = ds.assign_coords({name: each.variable.astype(object) for name, each in texts.items()})
+    encoding = {name: _compression(each) for name, each in ds.items() if compress and each.size > 1}
     with (
         _File(path, "r+") as file,
         dask.config.set(scheduler="threads"),  # An open file cannot travel to a user's cluster.
         Callback(pretask=lambda *_: file.check()),
     ):
-        ds.drop_encoding().to_netcdf(file, mode, engine="h5netcdf", **options)
+        ds.drop_encoding().to_netcdf(
+            file, "a" if group else "w", group=group, engine="h5netcdf", encoding=encoding
+        )
         file.check()
+
+
+def _compression(variable: xr.DataArray) -> dict[str, Any]:
+    """The encoding of a compressed variable. It has Dask's chunks, so that each is written once."""
+    chunks = {"chunksizes": tuple(map(max, variable.chunks))} if variable.chunks else {}
+    return {"zlib": True, "complevel": 1, **chunks}
 
 
 class _File(io.FileIO):

@@ -125,5 +125,4 @@ def write_history(ds: xr.Dataset, file: Path) -> None:
     # A run may have gone on since the status was read.
     run = history["run"].variable.where(status != Status.PENDING.value, NO_RUN)
     group = xr.Dataset({"run": run, "cause": history["cause"].variable}).transpose(*status.dims)
-    packed = {name: {"zlib": True, "complevel": 1} for name in group if status.ndim}
-    write_netcdf(group, file, "a", group=SUBGROUP, encoding=packed)
+    write_netcdf(group, file, compress=True, group=SUBGROUP)
