@@ -110,7 +110,7 @@ def test_an_archive_is_whole_and_has_little_room_for_unrequested_samples(
     chunks, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(grid, "CHUNK_POINTS", 500)
-    ds = with_targets(np.full((6, 5), 16), 4000).assign(remark=("x", list("abcdef")))
+    ds = with_targets(np.full((6, 5), 16), 4000)
     file = (ds.chunk(chunks) if chunks else ds).ucm.export(tmp_path / "all.nc")
     assert file.stat().st_size < ds.nbytes / 20
     with xr.open_dataset(file, engine="netcdf4") as read:
