@@ -153,14 +153,51 @@ def test_results_do_not_depend_on_the_grouping(run, client):
         assert len(Path("setups").read_text().splitlines()) == 4
 
 
+def likely_seconds(sweep):
+    return float(cli("run", sweep, "--dry-run").partition("probably ")[2].partition(" s,")[0])
+
+
 @pytest.mark.slow
 def test_a_dry_run_counts_each_set_up_once(folder):
     burn = "until = time.process_time() + 0.1\n    while time.process_time() < until: pass"
     write({"sim.py": SPECTRA.replace("time.sleep(0.1)", burn).replace("N: 0.1", "N: 1")})
     parameters = {"T": span(30) | {"start": 1}, "N": [4, 6, 8]}
     write_toml("s.toml", {"model": "sim.py:grouped", "samples": 100, "parameters": parameters})
-    likely = float(cli("run", "s.toml", "--dry-run").partition("probably ")[2].split()[0])
+    likely = likely_seconds("s.toml")
     assert 30 < likely < 40  # 300 matrices, and 9,000 points of some 0.1 ms.
+
+
+UNEVEN = f"""{HEADER}
+import time
+
+def burn(seconds):
+    until = time.process_time() + seconds
+    while time.process_time() < until: pass
+
+calls = []
+
+@ucmdist.model(outputs=["y"], cost=lambda: 1e-4, setup=ucmdist.Setup(["N"], cost=lambda: 0.1))
+def f(T: float, N: int):
+    calls.append(N)
+    if calls.count(N) == 1:
+        burn(2.5 if len(set(calls)) == SLOW else 0.1)
+    burn(FIRST if calls.count(N) < 6 else 1e-4)
+    return T
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("slow", "first", "teachers", "truth"),
+    [(5, 1e-4, 20, 2.5 + 19 * 0.1 + 0.6), (0, 0.01, 50, 50 * (0.1 + 0.05 + 0.03))],
+    ids=["one slow set-up", "slow first points"],
+)
+def test_a_dry_run_is_not_misled_by_a_few_slow_probes(folder, slow, first, teachers, truth):
+    write({"sim.py": UNEVEN.replace("SLOW", str(slow)).replace("FIRST", str(first))})
+    parameters = {"T": span(300), "N": list(range(teachers))}
+    write_toml("s.toml", {"model": "sim.py:f", "parameters": parameters})
+    likely = likely_seconds("s.toml")
+    assert truth / 1.2 < likely < 2 * truth
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ucmdist.engine.forecast import Range, widened
 from ucmdist.engine.points import priced
@@ -25,7 +26,9 @@ _ENOUGH = 16
 _GROWTH = 4
 """Each batch of probes is this many times as large as the one before."""
 _WITH_A_SETUP = 4
-"""After the point that does a set-up, this many that share it are timed."""
+"""After the point that does a set-up, at least this many that share it are timed."""
+_SHARING_SECONDS = PROBE_SECONDS / 100
+"""Of quick points, as many are timed as declare this cost. The first few are slower than most."""
 _MOST_GROUPS = 200
 _SECONDS_PER_BYTE = 3e-9
 """The CPU time to send, compress and write results. It matters only for the quickest models."""
@@ -127,9 +130,24 @@ def _batches(plan: RunPlan, sample: Block) -> list[tuple[Block, float]]:
         return [(each, 0.0) for each in batches if len(each)]
     groups, _ = plan.grid.setups(plan.sweep.model, sample.points)
     chosen = list(dict.fromkeys(groups.tolist()))[:_MOST_GROUPS]
-    members = [sample[groups == group] for group in chosen]
-    pairs = ([(each[:1], each.setup_cost), (each[1 : 1 + _WITH_A_SETUP], 0.0)] for each in members)
-    return [batch for pair in pairs for batch in pair if len(batch[0])]
+    pairs = []
+    for members in (sample[groups == group] for group in chosen):
+        further = max(_WITH_A_SETUP, int(_SHARING_SECONDS / members.costs.mean()))
+        pairs += [(members[:1], members.setup_cost), (members[1 : 1 + further], 0.0)]
+    return [(points, setup_cost) for points, setup_cost in pairs if len(points)]
+
+
+def _extrapolated(seconds: NDArray[np.float64], costs: NDArray[np.float64], total: float) -> float:
+    """The time of all set-ups, whose costs add up to `total`, from some that have been timed.
+
+    One of a few may be far slower than it declares. It counts in full for itself, but for the
+    untimed ones the highest rate is replaced by its geometric mean with the next highest.
+    """
+    rates = seconds / costs
+    if len(rates) > 1:
+        second, first = np.argsort(rates)[-2:]
+        rates[first] = math.sqrt(rates[[first, second]].clip(0).prod())
+    return max(0.0, float(seconds.sum() + np.average(rates, weights=costs) * (total - costs.sum())))
 
 
 def _seconds(plan: RunPlan, points: Points, count: int, setups: float) -> tuple[Range, float, str]:
@@ -171,11 +189,11 @@ def _seconds(plan: RunPlan, points: Points, count: int, setups: float) -> tuple[
         rows = rows[rows[:, 0] >= rows[:, 0].max() / _GROWTH]
     timed, failed, seconds, costs, setup_costs = rows.T
     cold = setup_costs > 0
-    per_cost = per_setup = seconds.sum() / (costs + setup_costs).sum()
-    if cold.any() and not cold.all():
-        per_cost = seconds[~cold].sum() / costs[~cold].sum()
-        per_setup = max(0.0, (seconds - per_cost * costs)[cold].sum()) / setup_costs.sum()
-    likely = float(per_cost * cost + per_setup * setups)
+    of_points = cold if cold.all() else ~cold
+    per_cost = seconds[of_points].sum() / (costs + setup_costs)[of_points].sum()
+    likely = float(per_cost * cost)
+    if cold.any():
+        likely += _extrapolated((seconds - per_cost * costs)[cold], setup_costs[cold], setups)
     basis = f"from {timed.sum():,.0f} probe points"
     basis += f", of which {failed.sum():,.0f} failed" * bool(failed.any())
     # A model may keep what it works out without declaring it, and then takes less.
