@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from ucmdist.physics.ucm.finite.phases import phases
@@ -17,6 +18,13 @@ def test_a_perceptron_has_no_transition():
 def test_the_cost_grows_with_the_size_and_the_sweeps():
     larger = seconds(width=9), seconds(inputs=256) / 2, seconds(sweeps=10**5) / 10
     assert seconds() < min(larger)
+
+
+def test_the_cost_does_not_jump_where_ladders_become_unlikely():
+    """Ladders cost several times more, and the load from which none is needed is known roughly."""
+    costs = np.array([seconds(3, 32, alpha_hat) for alpha_hat in np.linspace(6, 20, 141)])
+    assert costs[0] > 3 * costs.min()
+    assert abs(np.diff(np.log(costs))).max() < np.log(1.5)
 
 
 @pytest.mark.parametrize("budget", [60, 3600])

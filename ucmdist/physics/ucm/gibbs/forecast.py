@@ -34,6 +34,11 @@ _FORGETTING_SWEEPS, _FORGETTING_GROWTH = 5, 14
 """Plain chains on a plateau need a further a exp(b α / α_c) sweeps."""
 _ANNEALING = 6
 """How many times longer annealed chains take than planted ones."""
+_EVEN_LEAD = SAFE_LEAD + 1
+"""The estimated lead at which half of the instances need ladders.
+
+The estimate is rough, and plain chains can fail even where the theory vouches for them.
+"""
 _LARGEST_EXPONENT = 50
 
 
@@ -109,7 +114,17 @@ def cost(
 
 @lru_cache(maxsize=4096)
 def _seconds(problem: Problem, start: str, sweeps: int, budget: float) -> float:
-    vouched = all(lead >= SAFE_LEAD for lead, _ in _leads(problem))
+    lead = min((lead for lead, _ in _leads(problem)), default=math.inf)
+    plain = (1 + math.tanh(lead - _EVEN_LEAD)) / 2
+    return sum(
+        share * _stages_seconds(problem, start, sweeps, budget, vouched)
+        for share, vouched in ((plain, True), (1 - plain, False))
+    )
+
+
+def _stages_seconds(
+    problem: Problem, start: str, sweeps: int, budget: float, vouched: bool
+) -> float:
     seconds = 0.0
     for stage in stages(problem, start, sweeps, budget, vouched):
         needed = sweeps or _sweeps_needed(problem, stage.start)
