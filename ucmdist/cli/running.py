@@ -125,7 +125,7 @@ def _print_estimate(found: "Estimate") -> None:
 def _rough_time(seconds: float) -> str:
     if seconds > 7200:
         return f"{seconds / 3600:,.1f} hours"
-    return f"{seconds / 60:.0f} minutes" if seconds > 120 else f"{seconds:.3g} s"
+    return f"{seconds / 60:.1f} minutes" if seconds > 120 else f"{seconds:.3g} s"
 
 
 def submit(

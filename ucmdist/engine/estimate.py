@@ -166,7 +166,8 @@ def _seconds(plan: RunPlan, points: Points, count: int, setups: float) -> tuple[
         declared = cost + setups
         return widened(declared / doubt, declared * doubt, _ENOUGH), declared, basis
     batches = _batches(plan, sample[affordable])
-    timings, crashed = probe(plan, [block.points for block, _ in batches])
+    shares = [(block.points, (block.cost + setup) / (cost + setups)) for block, setup in batches]
+    timings, crashed = probe(plan, shares)
     if not timings:
         if crashed:
             return (math.nan, math.nan), math.nan, "the first probe point crashed its process"

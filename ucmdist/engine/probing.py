@@ -17,7 +17,9 @@ from ucmdist.store.planning.plan import RunPlan
 from ucmdist.sweep.grids.grid import Cases, Points
 
 PROBE_SECONDS = 3.0
-"""The CPU time that all probes may take together."""
+"""The CPU time that all probes of a short sweep may take together."""
+_SHARE, _MOST_SECONDS = 0.02, 10.0
+"""A longer sweep may spend this share of its time on probes, up to so many seconds."""
 PATIENCE = 30.0
 """The seconds after which the process is stopped. They start anew whenever it compiles."""
 
@@ -36,11 +38,14 @@ class Timing:
     again: bool
 
 
-def probe(plan: RunPlan, batches: Sequence[Points]) -> tuple[list[Timing], bool]:
-    """Time as many batches as a few seconds allow. Also returns whether the process crashed."""
+def probe(plan: RunPlan, batches: Sequence[tuple[Points, float]]) -> tuple[list[Timing], bool]:
+    """Time as many batches as a few seconds allow. Also returns whether the process crashed.
+
+    Each batch comes with its share of the whole sweep's declared cost.
+    """
     context = multiprocessing.get_context("spawn")
     answers, sender = context.Pipe(duplex=False)
-    work = [(points, plan.grid.cases_at(points)) for points in batches]
+    work = [(points, plan.grid.cases_at(points), share) for points, share in batches]
     arguments = (Evaluator(plan), plan.sweep.spec.document.threads, work, sender)
     prober = context.Process(target=_time_batches, args=arguments)
     prober.start()
@@ -63,7 +68,7 @@ def probe(plan: RunPlan, batches: Sequence[Points]) -> tuple[list[Timing], bool]
 def _time_batches(
     evaluator: Evaluator,
     threads: int,
-    batches: Sequence[tuple[Points, Cases | None]],
+    batches: Sequence[tuple[Points, Cases | None, float]],
     sender: Connection,
 ) -> None:
     """Run in the child. Sends a Timing for each batch, and None when compiling starts or ends."""
@@ -86,11 +91,14 @@ def _time_batches(
 
     on_compiling(note)
     _ = evaluator.loaded
-    left = PROBE_SECONDS
+    allowed, spent, covered = PROBE_SECONDS, 0.0, 0.0
     with using_threads(threads):
-        for number, (points, cases) in enumerate(batches):
-            last = timed(points, cases, left)
-            if number and (left := left - last.seconds) <= 0:  # The first also imports libraries.
+        for number, (points, cases, share) in enumerate(batches):
+            last = timed(points, cases, allowed - spent)
+            if number:  # The first also imports libraries.
+                spent, covered = spent + last.seconds, covered + share * last.count / len(points)
+                allowed = min(max(_SHARE * spent / covered, PROBE_SECONDS), _MOST_SECONDS)
+            if spent >= allowed:
                 break
         if not evaluator.has_setup:
             timed(points[: last.count], cases, PROBE_SECONDS / 4, again=True)
