@@ -28,7 +28,10 @@ _GROWTH = 4
 _WITH_A_SETUP = 4
 """After the point that does a set-up, at least this many that share it are timed."""
 _SHARING_SECONDS = PROBE_SECONDS / 100
-"""Of quick points, as many are timed as declare this cost. The first few are slower than most."""
+"""If those points are quick, more are timed, until their declared costs add up to this.
+
+The first few points after a set-up tend to be slower than the rest.
+"""
 _MOST_GROUPS = 200
 _SECONDS_PER_BYTE = 3e-9
 """The CPU time to send, compress and write results. It matters only for the quickest models."""

@@ -94,12 +94,14 @@ class Pace:
         The set-ups get the time that the points do not explain. A task that is quicker than its
         points alone should be shows that those have become quicker.
         """
-        expected = self.seconds(block.cost)
-        setups = max(seconds - expected, _SHORTEST_SHARE * seconds) if setup_cost else 0.0
         if setup_cost:
-            self._setups.record(setups, setup_cost, slots)
-        if not setup_cost or seconds < expected:
-            self._points.record(seconds - setups, block.cost, slots)
+            expected = self.seconds(block.cost)
+            rest = max(seconds - expected, _SHORTEST_SHARE * seconds)
+            self._setups.record(rest, setup_cost, slots)
+            if seconds < expected:
+                self._points.record(seconds - rest, block.cost, slots)
+        else:
+            self._points.record(seconds, block.cost, slots)
         self._largest_timed = max(self._largest_timed, len(block))
 
     def limits(self, time_left: float, waiting: float, slots: int, longest: float) -> Limits:

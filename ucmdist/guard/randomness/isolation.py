@@ -22,7 +22,7 @@ from ucmdist.guard.randomness.reachable import process_generators
 from ucmdist.numba_internals import numba_generators
 
 WATCH_SECONDS = 0.01
-"""The states are compared this often. A slower point is always seeded, which costs it under 1%."""
+"""The states are compared this often. A slower point is always seeded, which costs it 1 or 2%."""
 _SEEDED_CALLS = 100
 """So many first points are seeded, so that few sweeps repeat a call. Every worker pays for them."""
 _in_use = threading.Lock()
